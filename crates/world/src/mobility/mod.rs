@@ -1,7 +1,9 @@
 //! Where things are, as a function of time.
 
+mod crowd;
 mod place;
 mod track;
 
+pub use crowd::Crowd;
 pub use place::{Area, LatLon, Point};
 pub use track::Track;

@@ -78,6 +78,12 @@ impl Track {
         self.knots.len() > 1
     }
 
+    /// The speed of its fastest leg, which is infinite for a jump.
+    pub(super) fn top_speed_mps(&self) -> f64 {
+        let speed = |leg: &[(f64, Point)]| leg[0].1.distance(leg[1].1) / (leg[1].0 - leg[0].0);
+        self.knots.windows(2).map(speed).fold(0.0, f64::max)
+    }
+
     /// The place at `time_s`.
     pub fn at(&self, time_s: f64) -> Point {
         let (end_s, last) = self.knots[self.knots.len() - 1];

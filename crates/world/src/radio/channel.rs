@@ -1,6 +1,8 @@
 //! A link's gain as a pure function of the seed, the link, where its ends are and the time.
 
+use std::array::from_fn;
 use std::f64::consts::TAU;
+use std::sync::LazyLock;
 
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, StandardNormal};
@@ -70,9 +72,14 @@ impl Fading {
         match self {
             Self::None => 1.0,
             Self::Rayleigh => rng.sample(Exp1),
-            Self::LogNormal { sigma_db } => {
-                from_db(sigma_db * rng.sample::<f64, _>(StandardNormal))
-            }
+            Self::LogNormal { .. } => from_db(self.draw_db(rng)),
+        }
+    }
+
+    fn draw_db(self, rng: &mut Pcg64Mcg) -> f64 {
+        match self {
+            Self::LogNormal { sigma_db } => sigma_db * rng.sample::<f64, _>(StandardNormal),
+            Self::None | Self::Rayleigh => to_db(self.draw(rng)),
         }
     }
 }
@@ -94,60 +101,106 @@ pub struct Channel {
 
 const SHADOWING: u64 = u64::MAX;
 const BLOCK_OFFSET: u64 = u64::MAX - 1;
+const WAVES: usize = 16;
+
+/// The sine and cosine of each wave's direction from the first's: a golden angle after the last.
+static FAN: LazyLock<[[f64; WAVES]; 2]> = LazyLock::new(|| {
+    const GOLDEN_ANGLE: f64 = 2.399_963_229_728_653;
+    [f64::sin, f64::cos].map(|part| from_fn(|wave| part(GOLDEN_ANGLE * wave as f64)))
+});
 
 impl Channel {
     /// The gain, fading included, of a link whose ends are at `a` and `b`.
     pub fn gain_db(&self, link: Link, a: Point, b: Point, time_s: f64) -> f64 {
-        self.mean_gain_db(link, a, b) + to_db(self.fade(link, time_s))
+        let luck = self.luck(link);
+        self.unfaded_db(luck, a, b) + self.fading.draw_db(&mut self.block(luck, time_s))
     }
 
     /// The gain from path loss and shadowing alone.
     pub fn mean_gain_db(&self, link: Link, a: Point, b: Point) -> f64 {
-        // The sum moves as far as either end does, and is the same seen from both.
-        self.shadow_db(link, Point::new(a.x + b.x, a.y + b.y)) - self.path_loss.db(a.distance(b))
+        self.unfaded_db(self.luck(link), a, b)
     }
 
     /// The power ratio by which the link fades at `time_s`.
     pub fn fade(&self, link: Link, time_s: f64) -> f64 {
-        let block = (time_s / self.coherence_s + self.block_offset(link)).floor();
-        self.fading.draw(&mut self.stream(link, block as u64))
+        self.fading.draw(&mut self.block(self.luck(link), time_s))
     }
 
     /// When the fading block that holds `time_s` ends.
     pub fn block_end_s(&self, link: Link, time_s: f64) -> f64 {
-        let offset = self.block_offset(link);
+        let offset = self.luck(link).block_offset();
         ((time_s / self.coherence_s + offset).floor() + 1.0 - offset) * self.coherence_s
     }
 
-    fn block_offset(&self, link: Link) -> f64 {
-        self.stream(link, BLOCK_OFFSET).random()
+    fn luck(&self, link: Link) -> Luck {
+        let mix = |word: u64| Pcg64Mcg::seed_from_u64(word).random::<u64>();
+        Luck(mix(mix(self.seed) ^ link.0))
+    }
+
+    /// The stream of the fading block that holds `time_s`.
+    fn block(&self, luck: Luck, time_s: f64) -> Pcg64Mcg {
+        luck.stream((time_s / self.coherence_s + luck.block_offset()) as u64)
+    }
+
+    fn unfaded_db(&self, luck: Luck, a: Point, b: Point) -> f64 {
+        // The sum moves as far as either end does, and is the same seen from both.
+        self.shadow_db(luck, Point::new(a.x + b.x, a.y + b.y)) - self.path_loss.db(a.distance(b))
     }
 
     /// A sum of plane waves drawn from the spectrum of the exponential correlation, whose
-    /// wave number k has the distribution 1 - 1/sqrt(1 + (k d)²).
-    fn shadow_db(&self, link: Link, at: Point) -> f64 {
-        const WAVES: usize = 16;
-        const GOLDEN_ANGLE: f64 = 2.399_963_229_728_653;
+    /// wave number k has the distribution 1 - 1/sqrt(1 + (k d)²). Each step takes all the waves
+    /// at once, so that the compiler vectorises it.
+    fn shadow_db(&self, luck: Luck, at: Point) -> f64 {
         if self.shadowing.sigma_db == 0.0 {
             return 0.0;
         }
-        let mut rng = self.stream(link, SHADOWING);
-        let (turn_sin, turn_cos) = GOLDEN_ANGLE.sin_cos();
-        let (mut sin, mut cos) = (TAU * rng.random::<f64>()).sin_cos();
-        let mut sum = 0.0;
-        for wave in 0..WAVES {
-            let tail = (wave as f64 + 1.0 - rng.random::<f64>()) / WAVES as f64;
-            let number = (1.0 / (tail * tail) - 1.0).sqrt() / self.shadowing.decorrelation_m;
-            sum += (number * (at.x * cos + at.y * sin) + TAU * rng.random::<f64>()).cos();
-            (sin, cos) = (sin * turn_cos + cos * turn_sin, cos * turn_cos - sin * turn_sin);
-        }
-        self.shadowing.sigma_db * sum * (2.0 / WAVES as f64).sqrt()
+        let mut rng = luck.stream(SHADOWING);
+        let turn: f64 = rng.random();
+        let (sin, cos) = (cos_of_turns(turn - 0.25), cos_of_turns(turn));
+        let per_turn = 1.0 / (TAU * self.shadowing.decorrelation_m);
+        let (x, y) = (per_turn * (at.x * cos + at.y * sin), per_turn * (at.y * cos - at.x * sin));
+        let draws: [(f64, f64); WAVES] = from_fn(|_| (rng.random(), rng.random()));
+        let [fan_sin, fan_cos] = &*FAN;
+        let waves: [f64; WAVES] = from_fn(|wave| {
+            let (jitter, phase) = draws[wave];
+            let tail = (wave as f64 + 1.0 - jitter) / WAVES as f64;
+            let number = (1.0 / (tail * tail) - 1.0).sqrt();
+            cos_of_turns(number * (x * fan_cos[wave] + y * fan_sin[wave]) + phase)
+        });
+        self.shadowing.sigma_db * waves.iter().sum::<f64>() * (2.0 / WAVES as f64).sqrt()
+    }
+}
+
+/// The key to all of one link's draws.
+#[derive(Clone, Copy)]
+struct Luck(u64);
+
+impl Luck {
+    fn stream(self, purpose: u64) -> Pcg64Mcg {
+        Pcg64Mcg::seed_from_u64(self.0 ^ purpose)
     }
 
-    fn stream(&self, link: Link, key: u64) -> Pcg64Mcg {
-        let mix = |word: u64| Pcg64Mcg::seed_from_u64(word).random::<u64>();
-        Pcg64Mcg::seed_from_u64(mix(mix(self.seed) ^ link.0) ^ key)
+    fn block_offset(self) -> f64 {
+        self.stream(BLOCK_OFFSET).random()
     }
+}
+
+/// cos(2 pi `turns`) with no branch or call, which the standard one has and a vector cannot.
+#[inline(always)]
+fn cos_of_turns(turns: f64) -> f64 {
+    /// Adding this and taking it away again rounds to a whole number.
+    const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+    /// The sine's Taylor series, whose next term is under 1e-18 within a quarter turn.
+    const SERIES: [f64; 11] = {
+        let (mut terms, mut n) = ([1.0; 11], 1);
+        while n < terms.len() {
+            terms[n] = -terms[n - 1] / (2 * n * (2 * n + 1)) as f64;
+            n += 1;
+        }
+        terms
+    };
+    let angle = TAU * (0.25 - (turns - (turns + ROUNDER - ROUNDER)).abs());
+    angle * SERIES.iter().rev().fold(0.0, |sum, term| sum * (angle * angle) + term)
 }
 
 #[cfg(test)]
@@ -168,12 +221,20 @@ mod tests {
 
     #[test]
     fn shadowing_has_its_deviation_and_decorrelates_exponentially() {
-        let at = |link, x| CHANNEL.shadow_db(link, Point::new(x, 30.0)) / 8.0;
+        let at = |link, x| CHANNEL.shadow_db(CHANNEL.luck(link), Point::new(x, 30.0)) / 8.0;
         assert!(mean_over_links(|link| at(link, 0.0)).abs() < 0.03);
         for metres in [0.0, 10.0, 50.0, 150.0] {
             let correlation = mean_over_links(|link| at(link, 0.0) * at(link, metres));
             assert!((correlation - (-metres / 50.0).exp()).abs() < 0.03, "{metres}: {correlation}");
         }
+    }
+
+    #[test]
+    fn the_branch_free_cosine_is_the_standard_one() {
+        for turns in (-3000..3000).map(|step| f64::from(step) / 997.0) {
+            assert!((cos_of_turns(turns) - (TAU * turns).cos()).abs() < 1e-14, "{turns}");
+        }
+        assert!((cos_of_turns(1e9 + 0.5) + 1.0).abs() < 1e-15);
     }
 
     #[test]
