@@ -147,6 +147,7 @@ impl Job for Sum {
         }
         let (mut total, central) = (Total::default(), self.setup.settings.central_privacy());
         self.earlier.iter().for_each(|sum| total.add(sum.get()));
+        self.terms.iter().for_each(|term| term.delta.prefetch());
         for Term { delta, device, weight } in &self.terms {
             delta.peek(|delta| match central {
                 Some(mechanism) => self.add_clipped(&mut total, delta, *device, mechanism.clip),

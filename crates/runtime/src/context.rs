@@ -1,7 +1,7 @@
 //! What an agent can see and do while it handles a message.
 
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use crate::cast::GroupLayout;
 use crate::event::Kind;
@@ -127,13 +127,14 @@ impl Scope<'_> {
     /// Books `duration` on the node's CPU at `watts`, after any work already booked, and returns
     /// how long from now it will end.
     pub fn work(&mut self, duration: Time, watts: f64) -> Time {
-        let duration = self.slowed(duration * (1.0 + self.node.cpu_lag));
-        let from = self.node.cpu_free.max(self.now);
-        (self.node.cpu_free, self.node.cpu_w) = (from + duration, watts);
-        self.node.account.computing += duration;
-        self.node.account.compute_j += duration.secs() * watts;
+        let duration = duration * (1.0 + self.node.hardware().cpu_lag);
+        let (duration, hardware) = (self.slowed(duration), self.node.hardware());
+        let from = hardware.cpu_free.max(self.now);
+        (hardware.cpu_free, hardware.cpu_w) = (from + duration, watts);
+        hardware.account.computing += duration;
+        hardware.account.compute_j += duration.secs() * watts;
         self.busy(Activity::Computing, from, from + duration);
-        self.node.cpu_free - self.now
+        from + duration - self.now
     }
 
     /// The time and energy that this node has spent so far.
@@ -176,14 +177,19 @@ impl Scope<'_> {
 
     /// Adds sending that a router has timed by its own model to this node's account.
     pub fn spend(&mut self, airtime: Time, joules: f64) {
-        self.node.account.sending += airtime;
-        self.node.account.send_j += joules;
-        self.busy(Activity::Sending, self.now - airtime, self.now);
+        self.book_sending(self.now - airtime..self.now, airtime, joules);
+    }
+
+    pub(crate) fn book_sending(&mut self, time: Range<Time>, airtime: Time, joules: f64) {
+        let account = &mut self.node.hardware().account;
+        account.sending += airtime;
+        account.send_j += joules;
+        self.busy(Activity::Sending, time.start, time.end);
     }
 
     /// Makes later [`Scope::work`] run at `factor` times its stated speed, until a crash.
     pub fn set_speed(&mut self, factor: f64) {
-        self.node.cpu_lag = 1.0 / factor - 1.0;
+        self.node.hardware().cpu_lag = 1.0 / factor - 1.0;
     }
 
     /// Records a measurement.
@@ -241,7 +247,7 @@ impl Scope<'_> {
         duration
     }
 
-    pub(crate) fn busy(&mut self, activity: Activity, from: Time, until: Time) {
+    fn busy(&mut self, activity: Activity, from: Time, until: Time) {
         if self.setting.timeline && self.index() < Timeline::LANES {
             let span = Span { agent: self.id, activity, from, until, busy: until - from };
             self.observe(Observed::Span(span));

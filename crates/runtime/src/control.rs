@@ -150,8 +150,7 @@ impl Control {
     }
 
     pub fn absorb(&mut self, observations: &mut Vec<Observation>) {
-        // Each node's own observations are already in order, and the sort is stable.
-        observations.sort_by_key(|observation| (observation.at, observation.agent));
+        observations.sort_by_key(Observation::key);
         for Observation { at, agent, what } in observations.drain(..) {
             match what {
                 Observed::Record(metric, value) => {

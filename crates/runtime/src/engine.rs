@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::control::Control;
 use crate::event::{Event, Kind};
 use crate::fault::Armed;
@@ -16,7 +18,7 @@ pub(crate) struct Engine {
     pub setting: Arc<Setting>,
     pub started: bool,
     /// Events that each host will get with its next order.
-    pub mail: Vec<Vec<Batch>>,
+    pub mail: Vec<SmallVec<[Batch; 1]>>,
     /// Each host's earliest event.
     due: Vec<Time>,
     /// The hosts by the window of that event. An entry is outdated if the host's time has moved.
@@ -33,7 +35,7 @@ impl Engine {
             control,
             setting: Arc::new(setting),
             started: false,
-            mail: (0..hosts).map(|_| Vec::new()).collect(),
+            mail: (0..hosts).map(|_| SmallVec::new()).collect(),
             due: vec![Time::NEVER; hosts],
             agenda: BTreeMap::new(),
             end: Time::ZERO,
@@ -70,7 +72,11 @@ impl Engine {
             self.expect(host, batch.earliest);
             self.mail[host as usize].push(batch);
         }
-        self.observations.append(&mut report.observations);
+        if self.observations.is_empty() {
+            self.observations = report.observations;
+        } else {
+            self.observations.append(&mut report.observations);
+        }
     }
 
     /// Reads the observations of the window that every host has now reported on.

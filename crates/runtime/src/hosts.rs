@@ -84,7 +84,6 @@ struct Supervisor;
 
 struct Assignment {
     troupe: Troupe,
-    threads: usize,
     observer: Observer,
     back: oneshot::Sender<(Troupe, Option<Status>)>,
 }
@@ -117,8 +116,10 @@ impl SupervisorState {
         match go_on.then(|| assignment.troupe.engine.open_window()) {
             Some(Ok(orders)) => {
                 self.awaited = orders;
-                (0..orders.min(ORDERS_AT_ONCE.max(assignment.threads)))
-                    .for_each(|_| self.give_order());
+                let shared =
+                    self.hosts.len() < assignment.troupe.engine.setting.layout.roster.count();
+                let at_once = if shared { orders } else { orders.min(ORDERS_AT_ONCE) };
+                (0..at_once).for_each(|_| self.give_order());
             }
             ended => {
                 (self.status, self.awaited) = (ended.and_then(Result::err), self.hosts.len());
@@ -185,16 +186,11 @@ impl Actor for Supervisor {
 }
 
 /// Runs `troupe` on actors until the run ends, or with no status until `observer` pauses it.
-pub(crate) fn perform(
-    troupe: Troupe,
-    threads: usize,
-    observer: Observer,
-) -> (Troupe, Option<Status>) {
+pub(crate) fn perform(troupe: Troupe, observer: Observer) -> (Troupe, Option<Status>) {
     let runtime = tokio::runtime::Builder::new_current_thread().build();
     runtime.expect("a current-thread runtime needs nothing from the system").block_on(async {
         let (back, returned) = oneshot::channel();
-        let spawned =
-            Actor::spawn(None, Supervisor, Assignment { troupe, threads, observer, back }).await;
+        let spawned = Actor::spawn(None, Supervisor, Assignment { troupe, observer, back }).await;
         let (supervisor, stopped) = spawned.expect("unnamed actors always start");
         let result = returned.await.expect("the supervisor, a host or a monitor panicked");
         // Linked actors refer to each other, so they are freed only by being stopped.

@@ -4,13 +4,13 @@ use std::any::Any;
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock, RwLock, RwLockReadGuard};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::codec::{self, Mode};
-use crate::pool::{self, Backlog, RUNNING, Task};
+use crate::pool::{Backlog, RUNNING, Task};
 
 /// A pure function of plain data. It may read the [`Deferred`] results of other jobs that it holds.
 pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -49,7 +49,7 @@ struct Cell<J: Job> {
     label: Label,
     rank: u64,
     /// Dropped once computed, which frees the inputs.
-    job: Mutex<Option<Arc<J>>>,
+    job: RwLock<Option<J>>,
     claimed: AtomicBool,
     outcome: OnceLock<Outcome<J>>,
     backlog: Option<Arc<Backlog>>,
@@ -61,7 +61,7 @@ impl<J: Job> Cell<J> {
         static NEXT_RANK: AtomicU64 = AtomicU64::new(0);
         let (outcome, job) = match state {
             Ok(outcome) => (OnceLock::from(outcome), None),
-            Err(job) => (OnceLock::new(), Some(Arc::new(job))),
+            Err(job) => (OnceLock::new(), Some(job)),
         };
         let cell = Arc::new(Cell {
             label,
@@ -72,7 +72,7 @@ impl<J: Job> Cell<J> {
                 NEXT_RANK.load(Relaxed)
             },
             claimed: AtomicBool::new(job.is_none()),
-            job: Mutex::new(job),
+            job: RwLock::new(job),
             outcome,
             backlog,
             unread_bytes: AtomicU64::new(0),
@@ -83,8 +83,8 @@ impl<J: Job> Cell<J> {
         cell
     }
 
-    fn job(&self) -> Option<Arc<J>> {
-        self.job.lock().expect("no code panics under this lock").clone()
+    fn job(&self) -> RwLockReadGuard<'_, Option<J>> {
+        self.job.read().expect("a job's panic is caught under this lock")
     }
 
     fn evaluate(&self, job: &J) -> Outcome<J> {
@@ -99,13 +99,16 @@ impl<J: Job> Cell<J> {
         if self.claimed.swap(true, Relaxed) {
             return;
         }
-        let job = self.job().expect("an unclaimed job is still there");
+        let held = self.job();
+        let job = held.as_ref().expect("an unclaimed job is still there");
         if let Some(backlog) = self.backlog.as_ref().filter(|_| ahead) {
             backlog.unread_bytes.fetch_add(job.memory_bytes(), Relaxed);
             self.unread_bytes.store(job.memory_bytes(), Relaxed);
         }
-        let _ = self.outcome.set(self.evaluate(&job));
-        *self.job.lock().expect("no code panics under this lock") = None;
+        let _ = self.outcome.set(self.evaluate(job));
+        drop(held);
+        // If another thread is peeking, the inputs stay until the result goes.
+        let _inputs = self.job.try_write().map(|mut job| job.take());
     }
 
     fn mark_read(&self) {
@@ -150,10 +153,7 @@ impl<J: Job> Deferred<J> {
         let ready = || cell.outcome.get().is_some();
         if !ready() {
             cell.compute(false);
-            while !ready() && cell.backlog.as_ref().is_some_and(|backlog| backlog.help()) {}
-            if !ready() {
-                pool::spin_until(ready);
-            }
+            cell.backlog.iter().for_each(|backlog| backlog.help_until(ready));
         }
         let outcome = cell.outcome.wait();
         cell.mark_read();
@@ -162,10 +162,17 @@ impl<J: Job> Deferred<J> {
 
     /// Reads the result without keeping it, so that many can be summed in the memory of one.
     pub fn peek<R>(&self, read: impl FnOnce(&J::Output) -> R) -> R {
-        match self.0.job().filter(|_| !self.0.label.eager && !self.0.claimed.load(Relaxed)) {
-            Some(job) => read(&self.0.evaluate(&job).unwrap_or_else(|message| raise(&message))),
+        let cell = &*self.0;
+        let unclaimed = !cell.label.eager && !cell.claimed.load(Relaxed);
+        match unclaimed.then(|| cell.job().as_ref().map(|job| cell.evaluate(job))).flatten() {
+            Some(outcome) => read(&outcome.unwrap_or_else(|message| raise(&message))),
             None => read(self.get()),
         }
+    }
+
+    /// Has the CPU fetch the job from memory, for a reader that will come to it shortly.
+    pub fn prefetch(&self) {
+        crate::prefetch(&*self.0);
     }
 
     /// A number that names the job, and is the same in every run of the scenario.
@@ -205,7 +212,7 @@ impl<J: Job> Serialize for Deferred<J> {
             Mode::Plain | Mode::Digest => label.identity.serialize(serializer),
             Mode::Snapshot => {
                 let job = self.0.job();
-                let state = job.as_deref().map_or_else(|| Ok(self.0.outcome.wait()), Err);
+                let state = job.as_ref().map_or_else(|| Ok(self.0.outcome.wait()), Err);
                 codec::store_once(self.0.clone(), (label, state), serializer)
             }
         }

@@ -112,6 +112,9 @@ pub struct Metrics {
     numbers: BTreeMap<String, u32>,
     readings: Vec<Reading>,
     rows: Vec<Row>,
+    /// The metric that was recorded last, which in a large fleet is nearly always the next.
+    #[serde(skip)]
+    latest: u32,
 }
 
 impl Metrics {
@@ -132,7 +135,10 @@ impl Metrics {
 
     /// Adds a record, and returns the metric's new value.
     pub fn record(&mut self, at: Time, agent: AgentId, metric: &Metric, value: f64) -> f64 {
-        let number = self.declare(metric);
+        if self.readings.get(self.latest as usize).is_none_or(|latest| latest.name != metric.name) {
+            self.latest = self.declare(metric);
+        }
+        let number = self.latest;
         let reading = &mut self.readings[number as usize];
         reading.total = match reading.fold {
             Fold::Max if value <= reading.total => return reading.total,

@@ -8,11 +8,11 @@ use rand::RngExt;
 use crate::event::{Event, Kind};
 use crate::link::transfer_time;
 use crate::observation::{Observation, Observed, abbreviate};
-use crate::queue::{Batch, Queue};
+use crate::queue::{Batch, Mail, Queue};
 use crate::shard::Setting;
 use crate::{
-    Activity, Address, AgentId, Effect, Hop, Message, Parcel, Scope, Tally, Time, TraceEvent,
-    Traced, codec, random,
+    Address, AgentId, Effect, Hop, Message, Parcel, Scope, Tally, Time, TraceEvent, Traced, codec,
+    random,
 };
 
 /// Where a host's nodes put what they produce.
@@ -25,7 +25,7 @@ pub(crate) struct Outbox {
     pub soon: BinaryHeap<Event>,
     pub queue: Queue,
     /// Events for other hosts.
-    pub mail: Vec<(u32, Batch)>,
+    pub mail: Mail,
     pub observations: Vec<Observation>,
     pub tally: Tally,
 }
@@ -111,7 +111,7 @@ impl Scope<'_> {
     }
 
     fn deliver_here(&mut self, parcel: Parcel) {
-        if self.node.refused.contains(&parcel.origin) {
+        if self.refuses(parcel.origin) {
             self.out.tally.refused += 1;
         } else {
             self.post_local(Time::ZERO, parcel);
@@ -127,9 +127,9 @@ impl Scope<'_> {
         if parcel.bytes == 0 {
             return self.launch(self.now + latency, Kind::Arrived, parcel);
         }
-        let from = self.node.uplink_free.max(self.now);
+        let from = self.node.hardware().uplink_free.max(self.now);
         let airtime = self.occupy(from, transfer_time(parcel.bytes, ours.up_bps), ours.transmit_w);
-        self.node.uplink_free = from + airtime;
+        self.node.hardware().uplink_free = from + airtime;
         let transfer = airtime.max(transfer_time(parcel.bytes, theirs.down_bps));
         self.launch(from + transfer + latency, Kind::Arriving, parcel);
     }
@@ -152,22 +152,19 @@ impl Scope<'_> {
     /// Drops whatever `sender` writes to this node, before it takes any of the link, until a crash.
     pub fn refuse(&mut self, sender: AgentId) {
         if !self.refuses(sender) {
-            self.node.refused = self.node.refused.iter().copied().chain([sender]).collect();
-            self.node.refuses = true;
+            self.node.hardware().refused.push(sender);
         }
     }
 
     /// Whether this node refuses `sender`.
     pub fn refuses(&self, sender: AgentId) -> bool {
-        self.node.refused.contains(&sender)
+        self.node.refuses(sender)
     }
 
     fn occupy(&mut self, from: Time, airtime: Time, watts: f64) -> Time {
         let airtime = self.slowed(airtime);
         if airtime > Time::ZERO {
-            self.node.account.sending += airtime;
-            self.node.account.send_j += airtime.secs() * watts;
-            self.busy(Activity::Sending, from, from + airtime);
+            self.book_sending(from..from + airtime, airtime, airtime.secs() * watts);
         }
         airtime
     }

@@ -25,46 +25,69 @@ impl Account {
     }
 }
 
-/// The fields that every event touches come first, to share a cache line.
+/// What every event touches, in one cache line.
 #[derive(Default, Serialize, Deserialize)]
-#[repr(C)]
+#[repr(align(64))]
 pub(crate) struct Node {
     /// A hash of the events handled so far.
     pub history: u64,
     /// Numbers this node's messages, timers and jobs.
     pub counter: u64,
-    pub uplink_free: Time,
-    pub downlink_free: Time,
     /// How many streams it has drawn for each purpose.
     pub draws: SmallVec<[(u32, u32); 2]>,
     /// How many faults hold it down.
     pub down: u16,
     /// How many times it has crashed, which voids older timers.
     pub life: u16,
-    pub refuses: bool,
+    /// Made at first use, which for most of a large fleet never comes.
+    pub hardware: Option<Box<Hardware>>,
+}
+
+/// The state of a node's link and CPU.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Hardware {
+    pub uplink_free: Time,
+    pub downlink_free: Time,
     pub cpu_free: Time,
     pub cpu_w: f64,
     /// How much longer than stated its work takes, as a share.
     pub cpu_lag: f64,
     pub account: Account,
-    pub refused: Box<[AgentId]>,
+    pub refused: Vec<AgentId>,
 }
 
 impl Node {
+    #[inline]
+    pub fn hardware(&mut self) -> &mut Hardware {
+        self.hardware.get_or_insert_default()
+    }
+
+    #[inline]
+    pub fn refuses(&self, sender: AgentId) -> bool {
+        self.hardware.as_ref().is_some_and(|hardware| hardware.refused.contains(&sender))
+    }
+
     /// The account without the part of the CPU's work that lies after `now`.
     pub fn account_at(&self, now: Time) -> Account {
-        let ahead = self.cpu_free - now;
+        let Some(Hardware { cpu_free, cpu_w, account, .. }) = self.hardware.as_deref() else {
+            return Account::default();
+        };
+        let ahead = *cpu_free - now;
         Account {
-            computing: self.account.computing - ahead,
-            compute_j: (self.account.compute_j - ahead.secs() * self.cpu_w).max(0.0),
-            ..self.account
+            computing: account.computing - ahead,
+            compute_j: (account.compute_j - ahead.secs() * cpu_w).max(0.0),
+            ..*account
         }
     }
 
     pub fn crash(&mut self, now: Time) {
-        self.account = self.account_at(now);
-        (self.cpu_free, self.uplink_free, self.downlink_free) = (now, now, now);
-        (self.refuses, self.refused, self.cpu_lag) = Default::default();
+        *self.hardware() = Hardware {
+            account: self.account_at(now),
+            uplink_free: now,
+            downlink_free: now,
+            cpu_free: now,
+            ..Hardware::default()
+        };
         self.life = self.life.wrapping_add(1);
     }
 }

@@ -13,6 +13,13 @@ pub(crate) struct Observation {
     pub what: Observed,
 }
 
+impl Observation {
+    /// The order of the merged stream. Each node's own are made in order, so sorts must be stable.
+    pub fn key(&self) -> (Time, AgentId) {
+        (self.at, self.agent)
+    }
+}
+
 pub(crate) enum Observed {
     Record(Metric, f64),
     Progress(&'static str),

@@ -31,6 +31,7 @@ pub(crate) trait AnyColumn: Any + Send {
     fn start(&mut self, slot: usize, scope: Scope);
     fn disturb(&mut self, slot: usize, scope: Scope);
     fn crash(&mut self, slot: usize);
+    fn prefetch(&self, slot: usize);
     fn waiting_for(&self, slot: usize) -> Option<String>;
     fn save(&self, slot: usize, out: &mut Vec<u8>);
     fn load(&mut self, slot: usize, bytes: &mut &[u8]) -> Result<(), codec::Error>;
@@ -48,6 +49,10 @@ impl<A: Agent> AnyColumn for Column<A> {
 
     fn crash(&mut self, slot: usize) {
         self.slots[slot].0 = None;
+    }
+
+    fn prefetch(&self, slot: usize) {
+        crate::prefetch(&self.slots[slot]);
     }
 
     fn waiting_for(&self, slot: usize) -> Option<String> {

@@ -1,19 +1,20 @@
-//! Worker threads that compute jobs a bounded distance ahead of need.
+//! Worker threads, which run busy hosts' turns and compute jobs a bounded distance ahead of need.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 
-/// Jobs offered beyond this many are left for their readers to compute.
+/// Jobs that a thread offers beyond this many are left for their readers to compute.
 const MOST_WAITING: usize = 16_384;
-/// Each worker may be this far ahead, in bytes of results that nobody has read.
+/// Each thread may be this far ahead, in bytes of results that nobody has read.
 const BYTES_AHEAD: u64 = 32 << 20;
 /// Sleeping and waking costs more than a small job, so a thread spins this long first.
-const SPIN: Duration = Duration::from_micros(400);
+pub(crate) const SPIN: Duration = Duration::from_millis(1);
 
 /// A job as the pool sees it.
 pub(crate) trait Task: Send + Sync {
@@ -23,116 +24,188 @@ pub(crate) trait Task: Send + Sync {
     fn run_ahead(&self);
 }
 
-/// The jobs on offer. `None` tells a worker to leave.
+/// A host's work on one window. Its agents may read any job, so it never runs inside one.
+pub(crate) type Turn = Box<dyn FnOnce() + Send>;
+
+/// The work that is meant for one thread, whose cache and allocator hold its data. The others take
+/// it only when they have none of their own.
+#[repr(align(128))]
+struct Lane {
+    turns: (Sender<Turn>, Receiver<Turn>),
+    jobs: (Sender<Weak<dyn Task>>, Receiver<Weak<dyn Task>>),
+    in_a_turn: AtomicBool,
+    asleep: AtomicBool,
+    worker: OnceLock<Thread>,
+}
+
+/// The work on offer. The first lane is that of the thread that runs the actors.
 pub(crate) struct Backlog {
-    offers: Sender<Option<Weak<dyn Task>>>,
-    waiting: Receiver<Option<Weak<dyn Task>>>,
+    lanes: Vec<Lane>,
     pub unread_bytes: AtomicU64,
-    most_unread_bytes: u64,
     closed: AtomicBool,
 }
 
 thread_local! {
     /// The rank of the job that this thread is computing.
     pub(crate) static RUNNING: Cell<u64> = const { Cell::new(u64::MAX) };
+    static LANE: Cell<usize> = const { Cell::new(0) };
 }
 
 impl Backlog {
+    /// This thread's lane, and then the others.
+    fn lanes(&self) -> impl Iterator<Item = &Lane> {
+        let (before, from_ours) = self.lanes.split_at(LANE.get());
+        from_ours.iter().chain(before)
+    }
+
     pub fn offer(&self, task: Weak<dyn Task>) {
-        // A full backlog only means that the reader computes this job itself.
-        let _ = self.offers.try_send(Some(task));
+        // A full lane only means that the reader computes this job itself.
+        let _ = self.lanes[LANE.get()].jobs.0.try_send(task);
+        wake_one(self.lanes());
+    }
+
+    /// Offers a turn to the thread that `host` always has.
+    pub fn offer_turn(&self, host: u32, turn: Turn) {
+        let lane = &self.lanes[host as usize % self.lanes.len()];
+        let _ = lane.turns.0.send(turn);
+        wake_one([lane]);
+    }
+
+    /// The lanes from which this thread takes turns. A worker leaves another thread's alone unless
+    /// that thread is held up by an earlier turn.
+    fn open_lanes(&self) -> impl Iterator<Item = &Lane> {
+        let open = |(place, lane): &(usize, &Lane)| {
+            *place == 0 || LANE.get() == 0 || lane.in_a_turn.load(Relaxed)
+        };
+        self.lanes().enumerate().filter(open).map(|(_, lane)| lane)
+    }
+
+    /// Runs one waiting turn, and says whether there was any.
+    pub fn run_turn(&self) -> bool {
+        let Some(turn) = self.open_lanes().find_map(|lane| lane.turns.1.try_recv().ok()) else {
+            return false;
+        };
+        let in_a_turn = &self.lanes[LANE.get()].in_a_turn;
+        in_a_turn.store(true, Relaxed);
+        turn();
+        in_a_turn.store(false, Relaxed);
+        true
     }
 
     fn has_room(&self) -> bool {
-        self.unread_bytes.load(Relaxed) < self.most_unread_bytes
+        self.unread_bytes.load(Relaxed) < BYTES_AHEAD * self.lanes.len() as u64
+            && !self.closed.load(Relaxed)
     }
 
-    /// Computes one waiting job while its caller waits for another, and says whether to try again.
+    fn has_jobs(&self) -> bool {
+        self.lanes().any(|lane| !lane.jobs.1.is_empty())
+    }
+
+    /// Computes one waiting job, and says whether to try again.
     ///
     /// Inside a job only lower ranks are taken, which rules out a cycle of threads waiting.
-    pub fn help(&self) -> bool {
-        if !self.has_room() || self.closed.load(Relaxed) {
+    fn run_job(&self) -> bool {
+        if !self.has_room() {
             return false;
         }
-        let Ok(offer) = self.waiting.try_recv() else { return false };
-        match offer.as_ref().map(Weak::upgrade) {
-            Some(None) => true,
-            Some(Some(task)) if task.rank() < RUNNING.get() => {
-                task.run_ahead();
-                true
+        let offered = self.lanes().find_map(|lane| Some((lane, lane.jobs.1.try_recv().ok()?)));
+        let Some((lane, offer)) = offered else { return false };
+        match offer.upgrade() {
+            Some(task) if task.rank() < RUNNING.get() => task.run_ahead(),
+            Some(_) => {
+                let _ = lane.jobs.0.try_send(offer);
+                return false;
             }
-            _ => {
-                let _ = self.offers.try_send(offer);
-                false
-            }
+            None => {}
         }
+        true
     }
 
-    fn work(&self) {
+    /// Computes jobs until `done`, or until there has been none for a short while.
+    pub fn help_until(&self, done: impl Fn() -> bool) {
+        while spin_until(|| done() || self.run_job()) && !done() {}
+    }
+
+    fn work(&self, lane: usize) {
+        LANE.set(lane);
+        let ours = &self.lanes[lane];
+        ours.worker.get_or_init(thread::current);
         while !self.closed.load(Relaxed) {
-            if !self.has_room() {
-                thread::sleep(SPIN);
+            if spin_until(|| self.run_turn() || self.run_job() || self.closed.load(Relaxed)) {
                 continue;
             }
-            spin_until(|| !self.waiting.is_empty());
-            if let Some(task) = self.waiting.recv().ok().flatten().and_then(|task| task.upgrade()) {
-                task.run_ahead();
+            ours.asleep.store(true, Relaxed);
+            fence(SeqCst);
+            if self.has_jobs() {
+                // Nobody says when reading has made room for them.
+                thread::park_timeout(SPIN);
+            } else if ours.turns.1.is_empty() && !self.closed.load(Relaxed) {
+                thread::park();
             }
+            ours.asleep.store(false, Relaxed);
         }
     }
 }
 
-/// Spins for a short while, or until `done`.
-pub(crate) fn spin_until(done: impl Fn() -> bool) {
-    let start = Instant::now();
+/// Wakes the first of these lanes' workers that sleeps. A worker says that it sleeps before its last
+/// look for work, and this comes after the offer, so one of the two sees the other.
+fn wake_one<'a>(lanes: impl IntoIterator<Item = &'a Lane>) {
+    fence(SeqCst);
+    let sleeps = |lane: &&Lane| lane.asleep.load(Relaxed) && lane.asleep.swap(false, Relaxed);
+    lanes.into_iter().find(sleeps).and_then(|lane| lane.worker.get()).map(Thread::unpark);
+}
+
+/// Spins for a short while, and says whether `done` held in that time.
+fn spin_until(done: impl Fn() -> bool) -> bool {
+    let mut start = None;
     while !done() {
-        match start.elapsed() {
-            spun if spun < SPIN / 20 => std::hint::spin_loop(),
+        match start.get_or_insert_with(Instant::now).elapsed() {
+            spun if spun < SPIN / 50 => std::hint::spin_loop(),
             // With more threads than cores, whoever is awaited may need this one's.
             spun if spun < SPIN => thread::yield_now(),
-            _ => return,
+            _ => return false,
         }
     }
+    true
 }
 
-/// The workers. The thread that runs the agents computes too, so `threads` means one fewer here.
+/// The workers. The thread that runs the actors computes too, so `threads` means one fewer here.
 pub(crate) struct Pool {
     pub backlog: Option<Arc<Backlog>>,
-    workers: Vec<JoinHandle<()>>,
 }
 
 impl Pool {
     pub fn new(threads: usize) -> Self {
         if threads < 2 {
-            return Pool { backlog: None, workers: Vec::new() };
+            return Pool { backlog: None };
         }
-        let (offers, waiting) = crossbeam_channel::bounded(MOST_WAITING);
+        let lane = |_| Lane {
+            turns: crossbeam_channel::unbounded(),
+            jobs: crossbeam_channel::bounded(MOST_WAITING),
+            in_a_turn: AtomicBool::new(false),
+            asleep: AtomicBool::new(false),
+            worker: OnceLock::new(),
+        };
         let backlog = Arc::new(Backlog {
-            offers,
-            waiting,
+            lanes: (0..threads).map(lane).collect(),
             unread_bytes: AtomicU64::new(0),
-            most_unread_bytes: BYTES_AHEAD * threads as u64,
             closed: AtomicBool::new(false),
         });
-        // Results do not depend on the number of workers, so one that the system refuses is not an error.
-        let workers = (1..threads).filter_map(|number| {
-            let backlog = backlog.clone();
-            thread::Builder::new()
-                .name(format!("compute-{number}"))
-                .spawn(move || backlog.work())
-                .ok()
-        });
-        Pool { workers: workers.collect(), backlog: Some(backlog) }
+        for lane in 1..threads {
+            let (backlog, name) = (backlog.clone(), format!("compute-{lane}"));
+            // Results do not depend on the workers, so one that the system refuses is not an error.
+            let _ = thread::Builder::new().name(name).spawn(move || backlog.work(lane));
+        }
+        Pool { backlog: Some(backlog) }
     }
 }
 
 impl Drop for Pool {
+    /// A worker in the middle of a job leaves when it ends; nobody needs the result, so nobody waits.
     fn drop(&mut self) {
-        let Some(backlog) = &self.backlog else { return };
-        backlog.closed.store(true, Relaxed);
-        // A worker in the middle of a job leaves when it ends; nobody needs the result, so nobody waits.
-        for _ in &self.workers {
-            let _ = backlog.offers.try_send(None);
+        if let Some(backlog) = &self.backlog {
+            backlog.closed.store(true, Relaxed);
+            backlog.lanes.iter().for_each(|lane| wake_one([lane]));
         }
     }
 }

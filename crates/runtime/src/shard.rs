@@ -4,6 +4,8 @@ use std::collections::BinaryHeap;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::cast::{GroupLayout, Layout};
 use crate::event::{Event, Kind};
 use crate::fault::Armed;
@@ -14,8 +16,8 @@ use crate::node::Node;
 use crate::observation::{Observation, Observed};
 use crate::part::AnyColumn;
 use crate::pool::Backlog;
-use crate::queue::{Batch, Queue};
-use crate::{AgentId, Effect, Scope, Time, TraceFilter, Traced, random};
+use crate::queue::{Batch, Mail, Queue};
+use crate::{AgentId, Effect, Parcel, Scope, Time, TraceFilter, Traced, prefetch, random};
 
 /// What every host reads during a window. The supervisor replaces it when the faults change.
 pub(crate) struct Setting {
@@ -30,7 +32,7 @@ pub(crate) struct Setting {
 pub(crate) struct Order {
     /// The window's end. The first order, which ends at zero, starts the agents.
     pub end: Time,
-    pub mail: Vec<Batch>,
+    pub mail: SmallVec<[Batch; 1]>,
     pub setting: Arc<Setting>,
 }
 
@@ -40,7 +42,7 @@ pub(crate) struct Report {
     /// The time of the last event that it handled, and of the next that it holds.
     pub latest: Time,
     pub next: Time,
-    pub mail: Vec<(u32, Batch)>,
+    pub mail: Mail,
     pub observations: Vec<Observation>,
 }
 
@@ -77,7 +79,7 @@ impl Shard {
                 end: Time::ZERO,
                 soon: BinaryHeap::new(),
                 queue: Queue::new(layout.window),
-                mail: Vec::new(),
+                mail: Mail::new(),
                 observations: Vec::new(),
                 tally: Default::default(),
             },
@@ -115,43 +117,23 @@ impl Shard {
         due + starting + order.mail.iter().map(|batch| batch.weight).sum::<usize>()
     }
 
-    /// Nodes cannot affect each other within a window, so each handles all of its events in turn.
-    /// That walks memory in order, which a large fleet needs.
     pub fn run(&mut self, order: Order) -> Report {
         let setting = &*order.setting;
-        order
-            .mail
-            .into_iter()
-            .flat_map(|batch| batch.events)
-            .for_each(|event| self.out.queue.push(event));
+        let mut due = self.out.queue.take_before(order.end);
+        for event in order.mail.into_iter().flat_map(|batch| batch.events) {
+            if event.at < order.end { due.push(event) } else { self.out.queue.push(event) }
+        }
         if order.end == Time::ZERO {
             self.start_all(setting);
         }
         self.out.end = order.end;
-        let mut events: Vec<_> =
-            self.out.queue.take_before(order.end).into_iter().map(Some).collect();
-        if let [only] = &mut events[..] {
-            self.out.soon.extend(only.take());
-            self.drain(setting);
+        if due.len() == 1 {
+            self.handle_all(due.into_iter(), setting);
         } else {
-            let keys = events
-                .iter()
-                .flatten()
-                .zip(0..)
-                .map(|(event, place)| u64::from(event.parcel.to.0) << 32 | place);
-            let mut keys: Vec<u64> = keys.collect();
-            keys.sort_unstable();
-            for of_one_node in keys.chunk_by(|a, b| a >> 32 == b >> 32) {
-                let mut theirs =
-                    of_one_node.iter().filter_map(|&key| events[key as u32 as usize].take());
-                if of_one_node.len() == 1 {
-                    theirs.next().into_iter().for_each(|event| self.handle(event, setting));
-                } else {
-                    theirs.for_each(|event| self.out.soon.push(event));
-                }
-                self.drain(setting);
-            }
+            self.handle_by_node(due, setting);
         }
+        // Sorting here, beside the other hosts, leaves the supervisor only a merge.
+        self.out.observations.sort_by_key(Observation::key);
         Report {
             host: self.out.host,
             latest: self.latest,
@@ -161,8 +143,54 @@ impl Shard {
         }
     }
 
+    /// Nodes cannot affect each other within a window, so each handles all of its events in turn.
+    /// That walks memory in order, and tells what to fetch ahead.
+    fn handle_by_node(&mut self, events: Vec<Event>, setting: &Setting) {
+        /// Handling this many events takes about as long as a read from memory.
+        const AHEAD: usize = 6;
+        let keys =
+            events.iter().zip(0..).map(|(event, at)| u64::from(event.parcel.to.0) << 32 | at);
+        let mut keys: Vec<u64> = keys.collect();
+        keys.sort_unstable();
+        let (node_of, place_of) = (|key| AgentId((key >> 32) as u32), |key| key as u32 as usize);
+        let mut events: Vec<_> = events.into_iter().map(Some).collect();
+        let (mut far, mut near) = (keys.iter().skip(2 * AHEAD), keys.iter().skip(AHEAD));
+        for of_one_node in keys.chunk_by(|&a, &b| node_of(a) == node_of(b)) {
+            for &key in far.by_ref().take(of_one_node.len()) {
+                prefetch(&events[place_of(key)]);
+                prefetch(&self.nodes[self.place(node_of(key))]);
+            }
+            for &key in near.by_ref().take(of_one_node.len()) {
+                events[place_of(key)].iter().for_each(|event| self.prepare(event, &setting.layout));
+            }
+            let take = |&key| events[place_of(key)].take().expect("each event has one key");
+            self.handle_all(of_one_node.iter().map(take), setting);
+        }
+    }
+
+    /// Prefetches what `event` and its node point to.
     #[inline]
-    fn drain(&mut self, setting: &Setting) {
+    fn prepare(&self, event: &Event, layout: &Layout) {
+        let Parcel { to, port, ref payload, bytes, .. } = event.parcel;
+        prefetch(&**payload);
+        self.nodes[self.place(to)].hardware.iter().for_each(|hardware| prefetch(&**hardware));
+        if let Some(port) = layout.ports.get(usize::from(port)) {
+            let (column, slot) = self.column(port.part, to);
+            column.prefetch(slot);
+            if bytes > 0 || matches!(event.kind, Kind::Local(_)) {
+                prefetch(layout.groups[port.group].link(to));
+            }
+        }
+    }
+
+    /// Handles one node's events in order, with those that it makes for itself within the window.
+    #[inline]
+    fn handle_all(&mut self, events: impl ExactSizeIterator<Item = Event>, setting: &Setting) {
+        if events.len() == 1 {
+            events.for_each(|event| self.handle(event, setting));
+        } else {
+            events.for_each(|event| self.out.soon.push(event));
+        }
         while let Some(event) = self.out.soon.pop() {
             self.handle(event, setting);
         }
@@ -301,9 +329,7 @@ impl Shard {
             Kind::Local(_) => None,
             _ if node.down > 0 => Some(&mut tally.lost),
             Kind::Corrupted => Some(&mut tally.corrupted),
-            _ if node.refuses && node.refused.contains(&event.parcel.origin) => {
-                Some(&mut tally.refused)
-            }
+            _ if node.refuses(event.parcel.origin) => Some(&mut tally.refused),
             _ => None,
         };
         if let Some(count) = dropped {
@@ -317,10 +343,9 @@ impl Shard {
             );
         }
         if event.kind == Kind::Arriving {
-            node.downlink_free = now.max(
-                node.downlink_free + transfer_time(event.parcel.bytes, group.link(id).down_bps),
-            );
-            (event.at, event.kind) = (node.downlink_free, Kind::Arrived);
+            let free = &mut node.hardware().downlink_free;
+            *free = now.max(*free + transfer_time(event.parcel.bytes, group.link(id).down_bps));
+            (event.at, event.kind) = (*free, Kind::Arrived);
         }
         let pauses = |fault: &&Armed| matches!(fault.effect, Effect::Pause) && fault.hits(id, now);
         if let Some(pause) = setting.faults.iter().find(pauses) {

@@ -92,7 +92,7 @@ impl Simulation {
         go_on: impl FnMut(&Pulse) -> bool + Send + 'static,
     ) -> Option<Status> {
         let troupe = self.troupe.take().expect("an earlier stretch of this run panicked");
-        let (troupe, status) = hosts::perform(troupe, self.threads, Box::new(go_on));
+        let (troupe, status) = hosts::perform(troupe, Box::new(go_on));
         self.troupe = Some(troupe);
         status
     }
@@ -240,9 +240,7 @@ impl Simulation {
                 bytes.clear();
                 bytes.extend(id.0.to_le_bytes());
                 codec::in_mode(Mode::Digest, || shard.save(id, &layout, &mut bytes));
-                u128::from_le_bytes(
-                    *blake3::hash(&bytes).as_bytes().first_chunk().expect("a hash has 32 bytes"),
-                )
+                twox_hash::XxHash3_128::oneshot(&bytes)
             });
             hashes.fold(0, u128::wrapping_add)
         });
