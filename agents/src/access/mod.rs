@@ -25,6 +25,7 @@ use self::channel::{Plant, Sensor, Station};
 use self::game::AccessGame;
 use self::twin::{Brief, Twin};
 use crate::fleet::{Cpu, Devices};
+use crate::ledger::Connection;
 use crate::scenario::{Family, FaultKind, Problem, Section, Stage, Tolerance};
 
 const NAME: &str = "access";
@@ -138,7 +139,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         cast.single("station", link),
         cast.single("twin", link),
     );
-    let ledger = crate::ledger::connect(stage, groups.2).map(|clients| clients.at(0));
+    let ledger = Connection::without_replies(stage, groups.2);
     let cast = &mut stage.cast;
     let sensors = cast.addresses::<Sensor>(groups.0);
     let (station, twin) =

@@ -13,7 +13,7 @@ use super::record::{Fact, Window};
 use super::settings::{Collection, Settings, WhatIf};
 use super::{ALERTS, NAME, SLOTS};
 use crate::fleet::Cpu;
-use crate::ledger::{Digest, Submit, Transaction};
+use crate::ledger::{Connection, Digest, Transaction};
 
 /// What the twin is told.
 pub(super) struct Brief {
@@ -25,7 +25,7 @@ pub(super) struct Brief {
     pub planning_cycles: f64,
     pub sensors: Addresses<ToSensor>,
     pub station: Address<ToStation>,
-    pub ledger: Option<Address<Submit>>,
+    pub ledger: Option<Connection>,
 }
 
 impl Brief {
@@ -207,13 +207,7 @@ impl Twin {
         cx.mark("policy deployed");
         if let Some(ledger) = self.brief.ledger {
             let (name, digest) = ("access policy".into(), Digest::of_value(&plan.policy));
-            cx.send(
-                ledger,
-                Submit {
-                    transaction: Transaction::Record { name, number: from, digest },
-                    reply: None,
-                },
-            );
+            ledger.submit(Transaction::Record { name, number: from, digest }, cx);
         }
         cx.sync().deployment = Some(Deployment { plan, policy, from });
     }

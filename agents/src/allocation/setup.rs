@@ -17,7 +17,7 @@ use crate::federation::plan::{self, PlanRequest};
 use crate::federation::task::Task;
 use crate::federation::{self, Mode};
 use crate::fleet::Fleet;
-use crate::ledger::{self, Submit};
+use crate::ledger::Connection;
 use crate::radio::{InCell, Meter, PLANNABLE, Radio, Terrain};
 use crate::scenario::quantity::Spread;
 use crate::scenario::{Problem, Stage};
@@ -40,7 +40,7 @@ pub struct Setup {
     pub cloud: Group,
     pub planner: Address<ToPlanner>,
     pub hosts: Addresses<ToHost>,
-    pub ledger: Option<Addresses<Submit>>,
+    pub ledger: Option<Connection>,
     /// A3C's parameter server, and where it answers.
     pub crew: Option<(Address<CrewOrder>, Address<Trained>)>,
     pub system: System,
@@ -101,7 +101,7 @@ pub fn build(stage: &mut Stage) -> Result<(), Problem> {
         radio: stage.get().expect("the radio is needed"),
         planner: stage.cast.addresses::<Planner>(cloud).at(0),
         hosts: stage.cast.addresses::<Host>(fleet.edges),
-        ledger: ledger::connect(stage, fleet.edges),
+        ledger: Connection::without_replies(stage, fleet.edges),
         crew: (learns && settings.policy == Kind::A3c).then(|| cast_crew(settings, cloud, stage)),
         system: system(settings, &fleet, &task, &terrain),
         objective: Objective { delay_weight, reference, limit, bonus },

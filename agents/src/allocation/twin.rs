@@ -9,7 +9,7 @@ use super::metrics::MIGRATIONS;
 use super::planner::ToPlanner;
 use super::setup::Setup;
 use super::status::Status;
-use crate::ledger::{Digest, Submit, Transaction};
+use crate::ledger::{Digest, Transaction};
 
 /// What an edge server knows of one device.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,9 +98,7 @@ impl Host {
         if let Some(ledger) = setup.ledger.filter(|_| !self.twins.is_empty()) {
             *cx.sync() += 1;
             let (period, digest) = (*cx.disk(), Digest::of_value(&self.twins));
-            let transaction = Transaction::TwinState { period, digest };
-            let gateway = ledger.at(cx.index());
-            cx.send(gateway, Submit { transaction, reply: None });
+            ledger.submit(Transaction::TwinState { period, digest }, cx);
         }
     }
 }

@@ -165,7 +165,7 @@ impl Guard {
         if at_home {
             cx.record(QUARANTINED, 1.0);
             cx.mark("quarantine");
-            self.setup.submit(Transaction::Quarantine { device }, cx);
+            self.setup.ledger.submit(Transaction::Quarantine { device }, cx);
         }
     }
 

@@ -36,7 +36,7 @@ use crate::federation::task::Subject;
 use crate::federation::{self, Global, Subscribers};
 use crate::fleet::Fleet;
 use crate::ledger::keys::Keys;
-use crate::ledger::{self, Committed, Kind};
+use crate::ledger::{self, Committed, Connection, Kind};
 use crate::scenario::{Family, FaultKind, Problem, Results, Section, Stage, Tolerance};
 
 /// This family's registration.
@@ -96,7 +96,8 @@ fn prepare(stage: &mut Stage) -> Result<Setup, Problem> {
         keys: Keys::keyed_hash(random::mix(seed, random::key(NAME))),
         liars: settings.liars(fleet.edges.count()),
         servers: stage.cast.addresses::<Server>(fleet.edges),
-        ledger: ledger::connect(stage, fleet.edges).expect("this family needs the ledger"),
+        ledger: Connection::without_replies(stage, fleet.edges)
+            .expect("this family needs the ledger"),
         seed,
         fleet,
         corpus,

@@ -10,7 +10,7 @@ use super::server::ToServer;
 use super::trainer::{Release, ToTrainer};
 use crate::fleet::{Cpu, Fleet};
 use crate::ledger::keys::Keys;
-use crate::ledger::{Digest, Submit, Transaction};
+use crate::ledger::{Connection, Digest, Transaction};
 
 /// Servers and the cloud have vector units.
 const OPERATIONS_PER_CYCLE: f64 = 8.0;
@@ -29,7 +29,7 @@ pub struct Setup {
     pub lasts: Time,
     pub has_federation: bool,
     pub servers: Addresses<ToServer>,
-    pub ledger: Addresses<Submit>,
+    pub ledger: Connection,
     /// `None` when the fleet is undefended.
     pub trainer: Option<Address<ToTrainer>>,
 }
@@ -52,14 +52,8 @@ impl Setup {
     }
 
     pub fn submit_alert(&self, alert: &Alert, cx: &mut Scope) {
-        self.submit(
-            Transaction::Alert { device: alert.device, evidence: Digest::of_value(&alert.flows) },
-            cx,
-        );
-    }
-
-    pub fn submit(&self, transaction: Transaction, cx: &mut Scope) {
-        cx.send(self.ledger.at(cx.index()), Submit { transaction, reply: None });
+        let evidence = Digest::of_value(&alert.flows);
+        self.ledger.submit(Transaction::Alert { device: alert.device, evidence }, cx);
     }
 }
 

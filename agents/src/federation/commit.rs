@@ -1,40 +1,13 @@
 //! What the federation puts on the ledger, when the scenario has one.
 
 use edgetwin_learn::nn::Weights;
-use edgetwin_runtime::{Addresses, Agent, Group, Scope};
 
 use super::Global;
 use super::messages::Aggregate;
 use super::model::{digest_of, model_digest};
 use super::task::Task;
-use crate::ledger::{self, Committed, Digest, Submit, Transaction};
-use crate::scenario::Stage;
-
-/// One part's way to the ledger and back.
-#[derive(Clone, Copy)]
-pub struct Connection {
-    clients: Addresses<Submit>,
-    replies: Addresses<Committed>,
-}
-
-impl Connection {
-    pub fn new<A: Agent<Message: From<Committed>>>(
-        stage: &mut Stage,
-        group: Group,
-    ) -> Option<Self> {
-        Some(Connection {
-            clients: ledger::connect(stage, group)?,
-            replies: stage.cast.port::<A, Committed>(group),
-        })
-    }
-
-    pub fn submit(self, transaction: Transaction, cx: &mut Scope) {
-        cx.send(
-            self.clients.at(cx.index()),
-            Submit { transaction, reply: Some(self.replies.at(cx.index())) },
-        );
-    }
-}
+pub use crate::ledger::Connection;
+use crate::ledger::{Digest, Transaction};
 
 pub fn of_model(model: &Global, task: &Task) -> Transaction {
     let digest = Digest(model_digest(&Weights::of(&*task.model, &model.parameters)));

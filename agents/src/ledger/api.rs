@@ -2,14 +2,13 @@
 
 use std::fmt;
 
-use edgetwin_runtime::{Address, Addresses, AgentId, Group, Scope};
+use edgetwin_runtime::{Addresses, Agent, AgentId, Group, Scope};
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
-use super::client::{Client, Subscription};
+use super::client::{Client, Submit, Subscription};
 use super::digest::Digest;
 use super::judge::Fact;
-use super::pbft::quorum;
 use crate::scenario::Stage;
 
 /// Something to be committed. The ledger adds who submitted it.
@@ -83,19 +82,6 @@ impl fmt::Display for Kind {
     }
 }
 
-/// Asks the client part on the sender's own node to commit a transaction.
-///
-/// The part retries until the transaction is committed, exactly once; any number may be open, and
-/// they may commit in any order. A crash of the node forgets the open ones, which may still commit,
-/// so one that is submitted again after a restart can be on the ledger twice.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Submit {
-    /// What to commit.
-    pub transaction: Transaction,
-    /// The part of this node to tell when it is committed.
-    pub reply: Option<Address<Committed>>,
-}
-
 /// A transaction that f+1 replicas have said is committed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Committed {
@@ -121,11 +107,40 @@ impl Users {
     }
 }
 
-/// Where each node of `group` submits its transactions, or `None` if the scenario has no ledger.
-pub fn connect(stage: &mut Stage, group: Group) -> Option<Addresses<Submit>> {
-    stage.scenario.section::<Settings>()?;
-    stage.entry::<Users>().of(group);
-    Some(stage.cast.port::<Client, Submit>(group))
+/// The way from the nodes of one group to the ledger.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Connection {
+    clients: Addresses<Submit>,
+    replies: Option<Addresses<Committed>>,
+}
+
+impl Connection {
+    /// Connects part `A` of `group`, which is told when each of its transactions is committed.
+    /// `None` if the scenario has no ledger.
+    pub fn new<A: Agent<Message: From<Committed>>>(
+        stage: &mut Stage,
+        group: Group,
+    ) -> Option<Self> {
+        let Connection { clients, .. } = Self::without_replies(stage, group)?;
+        Some(Connection { clients, replies: Some(stage.cast.port::<A, Committed>(group)) })
+    }
+
+    /// The same for parts that need not hear of their commits.
+    pub fn without_replies(stage: &mut Stage, group: Group) -> Option<Self> {
+        stage.scenario.section::<Settings>()?;
+        stage.entry::<Users>().of(group);
+        Some(Connection { clients: stage.cast.port::<Client, Submit>(group), replies: None })
+    }
+
+    /// Commits a transaction in the name of this node, which must be of the connected group.
+    ///
+    /// It is retried until it is committed, exactly once; any number may be open, and they may
+    /// commit in any order. A crash of the node forgets the open ones, which may still commit, so
+    /// one that is submitted again after a restart can be on the ledger twice.
+    pub fn submit(self, transaction: Transaction, cx: &mut Scope) {
+        let reply = self.replies.map(|replies| replies.at(cx.index()));
+        cx.send(self.clients.at(cx.index()), Submit { transaction, reply });
+    }
 }
 
 /// Has each of `subscribers` told of every committed transaction of this kind, if there is a ledger.
@@ -149,9 +164,4 @@ pub(super) fn subscribe_first(
 /// with the invariant `committed before use` unless the ledger holds it.
 pub fn rely_on(transaction: &Transaction, cx: &mut Scope) {
     cx.fact(Fact::InUse(transaction.kind(), Digest::of_value(transaction)));
-}
-
-/// How many faulty replicas the scenario's ledger withstands, if it has one.
-pub fn tolerated(stage: &Stage) -> Option<usize> {
-    stage.scenario.section::<Settings>().map(|settings| quorum::tolerated(settings.nodes))
 }

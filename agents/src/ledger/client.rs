@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use edgetwin_runtime::{Address, Addresses, Agent, Context, Fixed, Time};
 use serde::{Deserialize, Serialize};
 
-use super::api::{Committed, Kind, Submit};
+use super::api::{Committed, Kind, Transaction};
 use super::cluster::Cluster;
 use super::feed::Feed;
 use super::judge::Fact;
@@ -16,6 +16,14 @@ use super::replica::ToReplica;
 
 /// A client's open requests span at most this many numbers, which bounds its row in the replicas' table.
 const SPAN: u64 = 64;
+
+/// Asks the client on the sender's own node to commit a transaction.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Submit {
+    pub transaction: Transaction,
+    /// The part of this node to tell when it is committed.
+    pub reply: Option<Address<Committed>>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToClient {

@@ -1,6 +1,6 @@
 //! A PBFT ledger, on which the other families record what they do.
 //!
-//! A family reaches it through [`connect`] and [`subscribe`]. [`verify_chain`] checks the file that
+//! A family reaches it through a [`Connection`] and [`subscribe`]. [`verify_chain`] checks the file that
 //! a run leaves.
 
 mod api;
@@ -23,7 +23,7 @@ mod workload;
 use edgetwin_runtime::{Link, Time};
 
 use self::api::Users;
-pub use self::api::{Committed, Kind, Submit, Transaction, connect, rely_on, subscribe, tolerated};
+pub use self::api::{Committed, Connection, Kind, Transaction, rely_on, subscribe};
 pub use self::chain::CHAIN_FILE;
 use self::client::Client;
 use self::cluster::Cluster;

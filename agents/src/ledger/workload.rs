@@ -6,11 +6,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use edgetwin_runtime::{Addresses, Agent, AgentId, Context, Link, Time};
+use edgetwin_runtime::{Agent, AgentId, Context, Link, Time};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::api::{self, Committed, Kind, Submit, Transaction};
+use super::api::{self, Committed, Connection, Kind, Transaction};
 use super::{Settings, metrics};
 use crate::scenario::Stage;
 
@@ -37,10 +37,10 @@ pub fn add(stage: &mut Stage, settings: &Settings, clients: usize, link: Link) {
     let plan =
         Plan { clients, lanes: transactions.min(settings.outstanding.into()) as u32, transactions };
     let group = stage.cast.group("client", clients, |_| link);
-    let ledger = api::connect(stage, group).expect("this is the ledger's own workload");
-    let (replies, think_time) =
-        (stage.cast.port::<Submitter, Committed>(group), settings.think_time.time());
-    stage.cast.add(group, move |_| Submitter { plan, think_time, ledger, replies });
+    let ledger =
+        Connection::new::<Submitter>(stage, group).expect("this is the ledger's own workload");
+    let think_time = settings.think_time.time();
+    stage.cast.add(group, move |_| Submitter { plan, think_time, ledger });
     let auditors = stage.cast.add(group, move |_| Auditor { plan, ended: BTreeSet::new() });
     api::subscribe_first(stage, Kind::Milestone, auditors, 1);
     stage.cast.watch(FAMILY);
@@ -69,8 +69,7 @@ impl From<Committed> for ToSubmitter {
 struct Submitter {
     plan: Plan,
     think_time: Time,
-    ledger: Addresses<Submit>,
-    replies: Addresses<Committed>,
+    ledger: Connection,
 }
 
 impl Agent for Submitter {
@@ -111,13 +110,13 @@ impl Submitter {
     }
 
     fn submit(&self, lane: u32, cx: &mut Context<Self>) {
-        let (number, index) = (self.next_number(lane, cx), cx.index());
+        let number = self.next_number(lane, cx);
         let transaction = if self.plan.is_last(number) || number % MILESTONE_EVERY == 1 {
             Transaction::Milestone { lane, number }
         } else {
             Transaction::Note { lane, number }
         };
-        cx.send(self.ledger.at(index), Submit { transaction, reply: Some(self.replies.at(index)) });
+        self.ledger.submit(transaction, cx);
     }
 }
 

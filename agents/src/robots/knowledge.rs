@@ -13,10 +13,9 @@ use super::jobs::Distil;
 use super::metrics::{FUSIONS, KNOWLEDGE_BYTES};
 use super::plan::Plan;
 use super::robot::ToRobot;
-
 use crate::federation::model_digest;
 use crate::fleet::Cpu;
-use crate::ledger::{self, Committed, Digest, Submit, Transaction};
+use crate::ledger::{self, Committed, Connection, Digest, Transaction};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum ToKnowledge {
@@ -74,8 +73,7 @@ pub(super) struct Library {
 pub(super) struct KnowledgeBase {
     pub plan: Fixed<Plan>,
     pub cpu: Cpu,
-    /// Where to submit, and where to hear of commits, if there is a ledger.
-    pub ledger: Option<(Address<Submit>, Address<Committed>)>,
+    pub ledger: Option<Connection>,
     pub fusing: bool,
 }
 
@@ -157,7 +155,7 @@ impl KnowledgeBase {
             return;
         };
         match self.ledger {
-            Some((ledger, reply)) => cx.send(ledger, Submit { transaction, reply: Some(reply) }),
+            Some(ledger) => ledger.submit(transaction, cx),
             None => self.publish(cx),
         }
     }

@@ -17,7 +17,7 @@ pub use settings::{FusionSettings, Learner, Settings, Transfer};
 
 use crate::a3c::{Crew, Trained, model_file};
 use crate::fleet::{Cpu, Devices, Edges};
-use crate::ledger::{self, Committed};
+use crate::ledger::Connection;
 use crate::scenario::{Family, Problem, Section, Stage};
 use audit::Audit;
 use knowledge::KnowledgeBase;
@@ -47,8 +47,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     let link =
         Link::with_latency(machines.latency.least.time()).with_rate(edge.bandwidth.least.get());
     let knowledge = stage.cast.single("knowledge", link);
-    let ledger = ledger::connect(stage, knowledge)
-        .map(|client| (client.at(0), stage.cast.port::<KnowledgeBase, Committed>(knowledge).at(0)));
+    let ledger = Connection::new::<KnowledgeBase>(stage, knowledge);
     let (cpu, shared) =
         (Cpu { hz: settings.fusion.cpu.get(), kappa: Devices::default().kappa }, plan.clone());
     let base = stage.cast.add(knowledge, move |_| KnowledgeBase {
