@@ -1,18 +1,22 @@
 //! edgetwin's families of agents, and the [`scenario`] framework through which they join a run.
+//!
+//! A scenario reaches every family by its section. The public modules are those that a program of
+//! your own builds on: it casts its agents through [`scenario`], puts them on the [`fleet`], commits
+//! to the [`ledger`], trains with [`a3c`] or the [`federation`], and draws a [`figure`].
 #![forbid(unsafe_code)]
 
 pub mod a3c;
-pub mod access;
-pub mod allocation;
+mod access;
+mod allocation;
 pub mod d2d;
-pub mod detection;
+mod detection;
 pub mod federation;
 pub mod figure;
 pub mod fleet;
 pub mod ledger;
-pub mod phold;
-pub mod radio;
-pub mod robots;
+mod phold;
+mod radio;
+mod robots;
 pub mod scenario;
 
 /// The built-in families, in the order in which they are built. A family can use what an earlier

@@ -4,7 +4,8 @@ use edgetwin_learn::rl::{Environment, Policy};
 use edgetwin_runtime::{Address, Agent, Context, Fixed, Metric, Shared};
 use serde::{Deserialize, Serialize};
 
-use super::{Effort, Exam, Order, Settings, Trained};
+use super::task::Settings;
+use super::{Effort, Exam, Order, Trained};
 
 pub(super) const SCORE: Metric =
     Metric::last("a3c.score", "The mean score of the policy's best actions over fresh episodes.")

@@ -19,8 +19,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use exam::Exam;
-pub(crate) use task::model_file;
-pub use task::{FAMILY, Settings, Task};
+pub use task::Task;
+pub(crate) use task::{FAMILY, model_file};
 
 use crate::fleet::{Cpu, Devices};
 use crate::scenario::quantity::{BitsPerSecond, Duration, Hertz, Seconds, Spread};

@@ -14,7 +14,7 @@ use crate::figure::{Axis, Figure, Logged};
 use crate::scenario::{Family, Problem, Section, Stage};
 
 /// This family's registration.
-pub const FAMILY: Family = Family {
+pub(crate) const FAMILY: Family = Family {
     name: "a3c",
     sections: &[Section::of::<Settings>("a3c")],
     needs: &[],
@@ -28,7 +28,7 @@ const MOST_PARAMETERS: usize = 1_000_000_000;
 /// A3C: the nodes `worker.N` act in an environment, and the node `parameters` learns from their gradients.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Settings {
+pub(super) struct Settings {
     /// "cartpole", or an environment that the program has registered.
     pub environment: String,
     /// How many workers there are.

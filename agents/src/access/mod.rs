@@ -16,13 +16,9 @@ mod twin;
 use edgetwin_runtime::{Link, Metric};
 use edgetwin_world::slotted::Belief;
 
-pub use self::game::Reward;
-pub use self::settings::{
-    ClusterSettings, Collection, Monitoring, PolicyKind, Prediction, Settings, WhatIf,
-};
-
 use self::channel::{Plant, Sensor, Station};
 use self::game::AccessGame;
+use self::settings::{PolicyKind, Settings};
 use self::twin::{Brief, Twin};
 use crate::fleet::{Cpu, Devices};
 use crate::ledger::Connection;

@@ -18,8 +18,7 @@ mod status;
 mod twin;
 mod twin_world;
 
-pub use settings::{A3c, Drl, Kind, Lyapunov, Settings};
-
+use self::settings::Settings;
 use crate::scenario::{Family, Section};
 
 /// This family's registration.

@@ -29,7 +29,7 @@ use self::corpus::Corpus;
 use self::detector::Networks;
 use self::emitter::Emitter;
 use self::server::Server;
-pub use self::settings::{DetectorKind, Settings, Traffic, TrainedBy};
+use self::settings::{DetectorKind, Settings, TrainedBy};
 use self::setup::Setup;
 use self::trainer::Trainer;
 use crate::federation::task::Subject;

@@ -23,7 +23,8 @@ mod workload;
 use edgetwin_runtime::{Link, Time};
 
 use self::api::Users;
-pub use self::api::{Committed, Connection, Kind, Transaction, rely_on, subscribe};
+pub(crate) use self::api::rely_on;
+pub use self::api::{Committed, Connection, Kind, Transaction, subscribe};
 pub use self::chain::CHAIN_FILE;
 use self::client::Client;
 use self::cluster::Cluster;
@@ -33,12 +34,12 @@ use self::keys::Keys;
 use self::pbft::{Rules, quorum};
 use self::replica::{PRIMARY, Replica};
 use self::report::Scribe;
-pub use self::settings::Settings;
+use self::settings::Settings;
 pub use self::verify::{Damage, Verified, verify_chain};
 use crate::scenario::{Family, FaultKind, Problem, Section, Stage, Tolerance};
 
 /// This family's registration.
-pub const FAMILY: Family = Family {
+pub(crate) const FAMILY: Family = Family {
     name: "ledger",
     sections: &[Section::of::<Settings>("ledger")],
     needs: &[],

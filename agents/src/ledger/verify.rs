@@ -16,14 +16,29 @@ use super::settings::MOST_NODES;
 /// The first thing that is wrong with a chain.
 #[derive(Debug, thiserror::Error)]
 pub enum Damage {
+    /// The first line is wrong, in this way.
     #[error("the header (line 1) {0}")]
     Header(String),
+    /// A block is wrong.
     #[error("block {height} (line {}) {problem}", height + 1)]
-    Block { height: u64, problem: String },
+    Block {
+        /// Its height, from 1.
+        height: u64,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The file ends with no seal, after this many sound blocks.
     #[error("the file is cut short: it has no seal after block {0}")]
     CutShort(u64),
+    /// The last line is wrong.
     #[error("the seal after block {blocks} {problem}")]
-    Seal { blocks: u64, problem: String },
+    Seal {
+        /// The sound blocks before it.
+        blocks: u64,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// Reading failed.
     #[error("it cannot be read: {0}")]
     Unreadable(#[from] io::Error),
 }
@@ -31,9 +46,13 @@ pub enum Damage {
 /// What a sound chain holds.
 #[derive(Debug)]
 pub struct Verified {
+    /// How many replicas kept it.
     pub replicas: usize,
+    /// Its height.
     pub blocks: u64,
+    /// The transactions that took effect.
     pub transactions: u64,
+    /// The hash of its last block.
     pub head: Digest,
 }
 

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::band::{Band, Frame, Transfer, Way, is_bulk};
 use super::liveness::Liveness;
+use super::meter::AirEnergy;
 use super::modem::{ToModem, hop};
-use super::{AirEnergy, DROPPED, Grant, Metering, Terrain};
+use super::{DROPPED, Grant, Metering, Terrain};
 
 /// A plan's grants for one cell, by device. They replace any that were issued earlier.
 #[derive(Clone, Debug, Serialize, Deserialize)]

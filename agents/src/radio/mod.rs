@@ -16,13 +16,11 @@ mod terrain;
 mod trace;
 
 use edgetwin_runtime::{Addresses, Fixed, Metric, Parcel};
-use serde::{Deserialize, Serialize};
 
 pub use band::{Grant, PLANNABLE};
 pub use cell::Grants;
-pub use meter::{AirEnergy, Meter, Metering};
+pub use meter::{Meter, Metering};
 pub use modem::{InCell, WhichCell};
-pub use settings::{Fading, Settings};
 pub use terrain::{Peer, Terrain};
 
 use crate::figure::Figure;
@@ -30,6 +28,7 @@ use crate::fleet::{Fleet, WorstLink};
 use crate::scenario::{Family, Problem, Section, Stage};
 use cell::Cell;
 use modem::Modem;
+use settings::Settings;
 
 /// This family's registration.
 pub const FAMILY: Family = Family {
@@ -52,7 +51,7 @@ const FLAT: Metric =
     Metric::sum("radio.flat_batteries", "Devices whose battery ran out.").logged(true);
 
 /// The radio's parts, as later families reach them. The family provides this and a `Fixed<Terrain>`.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub struct Radio {
     /// The cell on each edge server.
     pub cells: Addresses<Grants>,

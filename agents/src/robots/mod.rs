@@ -13,8 +13,6 @@ mod settings;
 
 use edgetwin_runtime::{Addresses, Fixed, Link};
 
-pub use settings::{FusionSettings, Learner, Settings, Transfer};
-
 use crate::a3c::{Crew, Trained, model_file};
 use crate::fleet::{Cpu, Devices, Edges};
 use crate::ledger::Connection;
@@ -25,6 +23,7 @@ use navigation::Navigation;
 use plan::Plan;
 use report::Report;
 use robot::{CrewLine, Robot};
+use settings::{Learner, Settings};
 
 const NAME: &str = "robots";
 
