@@ -1,27 +1,12 @@
 //! The part beside a parameter server that orders training, evaluates it and says when it is done.
 
 use edgetwin_learn::rl::{Environment, Policy};
-use edgetwin_runtime::{Address, Agent, Context, Fixed, Metric, Shared};
+use edgetwin_runtime::{Address, Agent, Context, Fixed, Shared};
 use serde::{Deserialize, Serialize};
 
-use super::task::Settings;
+use super::metrics::{SCORE, STALENESS, STEPS, TRAINING_SCORE, UPDATES};
+use super::settings::Settings;
 use super::{Effort, Exam, Order, Trained};
-
-pub(super) const SCORE: Metric =
-    Metric::last("a3c.score", "The mean score of the policy's best actions over fresh episodes.")
-        .headline();
-pub(super) const TRAINING_SCORE: Metric = Metric::last(
-    "a3c.training_score",
-    "The mean score of the episodes that workers finished since the last evaluation.",
-);
-const STEPS: Metric =
-    Metric::sum("a3c.env_steps", "Steps that workers took and the server learned from.").headline();
-const UPDATES: Metric = Metric::sum("a3c.updates", "Gradients applied.");
-const STALENESS: Metric = Metric::last(
-    "a3c.staleness",
-    "The mean number of updates between sending weights and applying their gradient.",
-);
-pub(super) const METRICS: &[Metric] = &[SCORE, TRAINING_SCORE, STEPS, UPDATES, STALENESS];
 
 /// The state of training at the last evaluation, from which it goes on after a crash.
 #[derive(Default, Serialize, Deserialize)]

@@ -6,29 +6,8 @@ use edgetwin_learn::coma::{Coma, Game};
 use edgetwin_learn::nn;
 use edgetwin_runtime::Stream;
 use edgetwin_world::slotted::{Belief, Layout, Policy, Simulation, State, Tables};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-/// What a sensor earns in a slot. The team's reward is the sum.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Reward {
-    /// For a packet delivered.
-    #[schemars(range(min = -1e6, max = 1e6))]
-    pub delivery: f32,
-    /// For a packet lost to a full buffer.
-    #[schemars(range(min = -1e6, max = 1e6))]
-    pub overflow: f32,
-    /// For any other slot.
-    #[schemars(range(min = -1e6, max = 1e6))]
-    pub otherwise: f32,
-}
-
-impl Default for Reward {
-    fn default() -> Self {
-        Self { delivery: 50.0, overflow: -50.0, otherwise: -1.0 }
-    }
-}
+use super::settings::Reward;
 
 pub(super) struct AccessGame<'a> {
     layout: &'a Layout,

@@ -3,22 +3,28 @@
 //! `sensor.N` and `station` are the physical system. `twin` learns it from their logs, trains a
 //! policy inside its model and sends it to the sensors; then it raises alerts and makes forecasts.
 
-mod channel;
 mod game;
 mod logs;
+mod metrics;
 mod planning;
+mod plant;
 mod record;
 mod report;
+mod sensor;
 mod settings;
+mod station;
 mod study;
 mod twin;
 
-use edgetwin_runtime::{Link, Metric};
-use edgetwin_world::slotted::Belief;
+use edgetwin_world::slotted::{Belief, Layout, Tables};
 
-use self::channel::{Plant, Sensor, Station};
 use self::game::AccessGame;
+use self::plant::Plant;
+use self::record::Record;
+use self::report::Report;
+use self::sensor::Sensor;
 use self::settings::{PolicyKind, Settings};
+use self::station::Station;
 use self::twin::{Brief, Twin};
 use crate::fleet::{Cpu, Devices};
 use crate::ledger::Connection;
@@ -31,145 +37,76 @@ pub const FAMILY: Family = Family {
     name: NAME,
     sections: &[Section::of::<Settings>(NAME)],
     needs: &[],
-    metrics: &[
-        THROUGHPUT,
-        OVERFLOW,
-        SLOTS,
-        AUC_BAYESIAN,
-        AUC_MAP,
-        ALERTS,
-        FALSE_ALARM_RATE,
-        ALERT_DELAY,
-        ECE_BAYESIAN,
-        ECE_MAP,
-        PREDICTED_THROUGHPUT,
-        WHAT_IF_THROUGHPUT,
-    ],
+    metrics: metrics::ALL,
     build,
 };
-
-const THROUGHPUT: Metric =
-    Metric::last("access.throughput", "Packets delivered per slot under the deployed policy.")
-        .headline();
-const OVERFLOW: Metric = Metric::last(
-    "access.overflow",
-    "The probability that a sensor loses a packet to its full buffer in a slot.",
-)
-.share()
-.headline();
-const SLOTS: Metric =
-    Metric::last("access.slots", "Slots that the twin has seen the policy run.").logged(false);
-const AUC_BAYESIAN: Metric = Metric::last(
-    "access.auc_bayesian",
-    "The Bayesian anomaly score's mean area under the ROC curve.",
-)
-.headline();
-const AUC_MAP: Metric =
-    Metric::last("access.auc_map", "The MAP anomaly score's mean area under the ROC curve.")
-        .headline();
-const ALERTS: Metric =
-    Metric::sum("access.alerts", "Windows for which the twin raised an alert.").logged(true);
-const FALSE_ALARM_RATE: Metric = Metric::last(
-    "access.false_alarm_rate",
-    "The share of windows free of faults that raised an alert.",
-)
-.share();
-const ALERT_DELAY: Metric = Metric::mean(
-    "access.alert_delay_s",
-    "The mean time from a sensor's crash to its cluster's next alert.",
-)
-.headline();
-const ECE_BAYESIAN: Metric = Metric::last(
-    "access.ece_bayesian",
-    "The expected calibration error of the Bayesian forecasts.",
-);
-const ECE_MAP: Metric =
-    Metric::last("access.ece_map", "The expected calibration error of the MAP forecasts.");
-const PREDICTED_THROUGHPUT: Metric = Metric::last(
-    "access.predicted_throughput",
-    "The throughput that the posterior expected of the deployed policy.",
-);
-const WHAT_IF_THROUGHPUT: Metric = Metric::last(
-    "access.what_if_throughput",
-    "The throughput that the posterior expected of the what-if policy.",
-);
 
 const MULTIPLY_ADDS_PER_CYCLE: f64 = 8.0;
 
 fn build(stage: &mut Stage) -> Result<(), Problem> {
     let settings: &Settings = stage.settings();
     let (layout, tables) = settings.system()?;
-    let (slot, latency, count) =
-        (settings.slot.time(), settings.latency.time().max(Link::FLOOR), layout.sensors());
-    if latency * 3.0 >= slot {
-        let problem = Problem::new(
-            "access.slot",
-            format!("a slot of {slot} is too short for a latency of {latency}"),
-        );
-        return Err(problem.help(
-            "a beacon, a log and the twin's answer must fit in it: make it over three latencies",
-        ));
-    }
-    let disconnected =
-        settings.monitoring.disconnected.unwrap_or(layout.clusters()[0].sensors.end - 1);
-    if disconnected >= count {
-        return Err(Problem::new(
-            "access.monitoring.disconnected",
-            format!("the sensors are numbered 0 to {}", count - 1),
-        ));
-    }
-    let operations = settings
-        .coma
-        .operations(&AccessGame::new(
-            &layout,
-            &Belief::Point(tables.clone()),
-            settings.frame,
-            settings.reward,
-        ))
-        .map_err(|error| Problem::new("access.coma.layers", error))?;
-    let trains = !matches!(settings.policy, PolicyKind::Aloha | PolicyKind::Tdma);
+    let (slot, count) = (settings.slot.time(), layout.sensors());
+    let link = settings.link()?;
+    let disconnected = settings.disconnected(&layout)?;
+    let planning_cycles = planning_cycles(settings, &layout, &tables)?;
 
-    let (cast, link) = (&mut stage.cast, Link::with_latency(latency));
-    let groups = (
-        cast.group("sensor", count, |_| link),
-        cast.single("station", link),
-        cast.single("twin", link),
-    );
-    let ledger = Connection::without_replies(stage, groups.2);
+    let sensor_nodes = stage.cast.group("sensor", count, |_| link);
+    let station_node = stage.cast.single("station", link);
+    let twin_node = stage.cast.single("twin", link);
+    let ledger = Connection::without_replies(stage, twin_node);
     let cast = &mut stage.cast;
-    let sensors = cast.addresses::<Sensor>(groups.0);
-    let (station, twin) =
-        (cast.addresses::<Station>(groups.1).at(0), cast.addresses::<Twin>(groups.2).at(0));
+    let sensors = cast.addresses::<Sensor>(sensor_nodes);
+    let station = cast.addresses::<Station>(station_node).at(0);
+    let twin = cast.addresses::<Twin>(twin_node).at(0);
     let brief = cast.fix(Brief {
         layout: layout.clone(),
         settings: settings.clone(),
         oracle: (settings.policy == PolicyKind::Oracle).then(|| tables.clone()),
         cpu: Cpu { hz: settings.cpu.get(), kappa: Devices::default().kappa },
-        planning_cycles: if trains { operations / MULTIPLY_ADDS_PER_CYCLE } else { 0.0 },
+        planning_cycles,
         sensors,
         station,
         ledger,
     });
     let (log_every, seed) = (settings.monitoring.window as u64, cast.seed());
     let plant = cast.fix(Plant { layout, tables, slot, log_every, seed, sensors, station, twin });
-    let fixed = (plant.clone(), plant.clone(), brief.clone());
-    cast.add(groups.0, move |index| Sensor::new(fixed.0.clone(), index));
-    cast.add(groups.1, move |_| Station::new(fixed.1.clone()));
-    cast.add(groups.2, move |_| Twin::new(fixed.2.clone()));
-    cast.monitor(record::Record::new(count));
+    let (for_sensors, for_station, for_twin) = (plant.clone(), plant.clone(), brief.clone());
+    cast.add(sensor_nodes, move |index| Sensor::new(for_sensors.clone(), index));
+    cast.add(station_node, move |_| Station::new(for_station.clone()));
+    cast.add(twin_node, move |_| Twin::new(for_twin.clone()));
+    cast.monitor(Record::new(count));
     cast.watch(NAME);
 
-    stage.tolerate(Tolerance { group: groups.0, lasting: count - 1, misbehaviours: Vec::new() });
-    stage.goal(SLOTS, settings.slots as f64);
+    stage.tolerate(Tolerance {
+        group: sensor_nodes,
+        lasting: count - 1,
+        misbehaviours: Vec::new(),
+    });
+    stage.goal(metrics::SLOTS, settings.slots as f64);
     stage.describe(format!(
         "{count} sensors on a slotted channel: {} slots observed, then {} under the {} policy",
         settings.observed_slots,
         settings.slots,
         format!("{:?}", settings.policy).to_lowercase()
     ));
-    let report = report::Report { plant, brief, disconnected, crashes: crashes(stage) };
+    let report = Report { plant, brief, disconnected, crashes: crashes(stage) };
     stage.on_finish(move |simulation, results| report.write(simulation, results));
     Ok(())
+}
+
+/// The cycles that the twin takes to choose its policy. COMA's layers are checked for every policy.
+fn planning_cycles(settings: &Settings, layout: &Layout, tables: &Tables) -> Result<f64, Problem> {
+    let belief = Belief::Point(tables.clone());
+    let game = AccessGame::new(layout, &belief, settings.frame, settings.reward);
+    let operations = settings
+        .coma
+        .operations(&game)
+        .map_err(|error| Problem::new("access.coma.layers", error))?;
+    Ok(match settings.policy {
+        PolicyKind::Aloha | PolicyKind::Tdma => 0.0,
+        _ => operations / MULTIPLY_ADDS_PER_CYCLE,
+    })
 }
 
 /// The numbers of the scenario's faults that crash their targets.

@@ -1,14 +1,15 @@
-//! The final metrics and the figures of a run.
+//! The report on the channel when the run ends.
 
 use edgetwin_learn::metrics::Reliability;
 use edgetwin_runtime::{FaultRecord, Fixed, Simulation, Time};
 use edgetwin_world::slotted::{Cell, Policy, Sensor};
 
-use super::channel::Plant;
+use super::metrics::*;
 use super::planning::{Forecast, Plan};
+use super::plant::Plant;
 use super::record::{Record, Window};
+use super::study;
 use super::twin::Brief;
-use super::*;
 use crate::figure::{Axis, Bars, Chart, Figure, Matrix, Series};
 use crate::scenario::Results;
 

@@ -1,11 +1,11 @@
 //! The `[access]` section.
 
 use edgetwin_learn::coma::Coma;
+use edgetwin_runtime::Link;
 use edgetwin_world::slotted::{Layout, Source, TableError, Tables};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::game::Reward;
 use crate::scenario::Problem;
 use crate::scenario::quantity::{Duration, Frequency};
 
@@ -126,6 +126,27 @@ impl Default for ClusterSettings {
     }
 }
 
+/// What a sensor earns in a slot. The team's reward is the sum.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Reward {
+    /// For a packet delivered.
+    #[schemars(range(min = -1e6, max = 1e6))]
+    pub delivery: f32,
+    /// For a packet lost to a full buffer.
+    #[schemars(range(min = -1e6, max = 1e6))]
+    pub overflow: f32,
+    /// For any other slot.
+    #[schemars(range(min = -1e6, max = 1e6))]
+    pub otherwise: f32,
+}
+
+impl Default for Reward {
+    fn default() -> Self {
+        Self { delivery: 50.0, overflow: -50.0, otherwise: -1.0 }
+    }
+}
+
 /// Anomaly detection.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -191,6 +212,28 @@ pub enum WhatIf {
 }
 
 impl Settings {
+    /// The link of every node, if a slot is long enough for it.
+    pub(super) fn link(&self) -> Result<Link, Problem> {
+        let (slot, latency) = (self.slot.time(), self.latency.time().max(Link::FLOOR));
+        if latency * 3.0 >= slot {
+            let message = format!("a slot of {slot} is too short for a latency of {latency}");
+            return Err(Problem::new("access.slot", message).help(
+                "a beacon, a log and the twin's answer must fit in it: make it over three latencies",
+            ));
+        }
+        Ok(Link::with_latency(latency))
+    }
+
+    /// The sensor whose disconnection the AUCs are about.
+    pub(super) fn disconnected(&self, layout: &Layout) -> Result<usize, Problem> {
+        let sensor = self.monitoring.disconnected.unwrap_or(layout.clusters()[0].sensors.end - 1);
+        if sensor >= layout.sensors() {
+            let message = format!("the sensors are numbered 0 to {}", layout.sensors() - 1);
+            return Err(Problem::new("access.monitoring.disconnected", message));
+        }
+        Ok(sensor)
+    }
+
     /// The system that the settings describe.
     pub(super) fn system(&self) -> Result<(Layout, Tables), Problem> {
         let (mut sources, mut entries) = (Vec::new(), Vec::new());

@@ -4,7 +4,7 @@ use edgetwin_learn::metrics::Roc;
 use edgetwin_runtime::random;
 use edgetwin_world::slotted::{Posterior, Score, Scorer, Windows};
 
-use super::channel::Plant;
+use super::plant::Plant;
 use super::settings::Settings;
 
 /// The mean ROC curve of one score.

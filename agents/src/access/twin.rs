@@ -6,12 +6,15 @@ use edgetwin_world::slotted::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::channel::{ToSensor, ToStation, slot_at};
+use super::NAME;
 use super::logs::{Logs, Seen};
+use super::metrics::{ALERTS, SLOTS};
 use super::planning::{Forecasting, Plan, Planning};
+use super::plant::slot_at;
 use super::record::{Fact, Window};
+use super::sensor::ToSensor;
 use super::settings::{Collection, Settings, WhatIf};
-use super::{ALERTS, NAME, SLOTS};
+use super::station::ToStation;
 use crate::fleet::Cpu;
 use crate::ledger::{Connection, Digest, Transaction};
 

@@ -1,12 +1,11 @@
-//! The monitor that checks each plan, compares the twins with the truth, and keeps what was measured.
-
-use std::collections::BTreeSet;
+//! The monitor that holds each plan against the truth.
 
 use edgetwin_runtime::{AgentId, Fixed, Monitor, Scope, Time, Violation};
-use edgetwin_world::allocation::{Outcome, Plan, Problem, Share};
+use edgetwin_world::allocation::{Outcome, Plan, Problem};
 use edgetwin_world::radio::to_db;
 use serde::{Deserialize, Serialize};
 
+use super::feasibility;
 use super::setup::Setup;
 use crate::federation::plan::{Receipt, Report};
 use crate::radio::{Metering, Peer};
@@ -65,7 +64,8 @@ impl Monitor for Audit {
     fn observe(&mut self, at: Time, _: AgentId, event: &Event) -> Result<(), Violation> {
         match event {
             Event::Planned(problem, plan) => {
-                check(problem, plan).map_err(|detail| Violation::new("feasible plan", detail))?;
+                feasibility::check(problem, plan)
+                    .map_err(|detail| Violation::new("feasible plan", detail))?;
                 self.twin_errors.push((at, self.twin_error(problem, at.secs())));
                 self.planned = problem.outcome(plan);
                 self.plan.clone_from(plan);
@@ -125,31 +125,5 @@ impl Audit {
             }
         }
         round
-    }
-}
-
-/// Whether a plan covers its share of the data within every limit.
-fn check(problem: &Problem, plan: &[Share]) -> Result<(), String> {
-    let system = &problem.system;
-    let (mut used_hz, mut devices) = (vec![0.0; system.servers], BTreeSet::new());
-    for share in plan {
-        let twin = &problem.devices[share.device as usize];
-        let within = |value: f64, most: f64| value > 0.0 && value <= most * (1.0 + 1e-9);
-        let cell_hz = &mut used_hz[share.route.host.server as usize];
-        *cell_hz += share.bandwidth_hz;
-        let feasible = devices.insert(share.device)
-            && (1..=twin.samples).contains(&share.samples)
-            && within(*cell_hz, system.cell_hz)
-            && share.power_w.iter().all(|&watts| within(watts, system.device_w))
-            && (share.route.at_edge || within(share.cpu_hz, twin.max_hz));
-        if !feasible {
-            return Err(format!("this share breaks a limit: {share:?}"));
-        }
-    }
-    match plan.iter().map(|share| u64::from(share.samples)).sum::<u64>() {
-        covered if covered < problem.needed() => {
-            Err(format!("the plan covers {covered} samples of {}", problem.needed()))
-        }
-        _ => Ok(()),
     }
 }

@@ -6,12 +6,15 @@
 //! round really took is measured by a monitor, which alone compares the twins with the truth.
 
 mod audit;
+mod build;
 mod drl;
+mod feasibility;
 mod finish;
 mod metrics;
 mod network;
 mod picture;
 mod planner;
+mod reporter;
 mod settings;
 mod setup;
 mod status;
@@ -27,5 +30,5 @@ pub const FAMILY: Family = Family {
     sections: &[Section::of::<Settings>("allocation")],
     needs: &["radio", "fleet", "task", "federation"],
     metrics: metrics::ALL,
-    build: setup::build,
+    build: build::build,
 };

@@ -3,10 +3,19 @@
 use std::path::PathBuf;
 
 use edgetwin_learn::rl::a3c::Rule;
+use edgetwin_world::allocation::HEARD_SERVERS;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::fleet::Fleet;
+use crate::scenario::Problem;
 use crate::scenario::quantity::{Duration, Energy};
+
+/// Each device looks at every other for its neighbours.
+const MOST_DEVICES: usize = 20_000;
+
+/// The most combinations of choices that `exhaustive` tries in a round.
+const MOST_COMBINATIONS: f64 = 1e6;
 
 /// Digital twins of the devices, and a policy that plans each round of the federation from them.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -162,6 +171,42 @@ impl Default for Drl {
 impl Default for A3c {
     fn default() -> Self {
         A3c { workers: 4, steps: 80_000, discount: 0.5, learning_rate: 0.002 }
+    }
+}
+
+impl Settings {
+    pub(super) fn check(&self, fleet: &Fleet) -> Result<(), Problem> {
+        let least = [
+            ("status_period", Some(self.status_period.get()), 1e-3, "1 ms"),
+            ("period", self.period.map(|period| period.get()), 1e-3, "1 ms"),
+            ("reference_delay", self.reference_delay.map(|delay| delay.get()), 1e-6, "1 us"),
+            ("reference_energy", self.reference_energy.map(|energy| energy.get()), 1e-6, "1 uJ"),
+        ];
+        for (key, value, least, text) in least {
+            if value.is_some_and(|value| value < least) {
+                return Err(Problem::new(
+                    format!("allocation.{key}"),
+                    format!("this is under {text}"),
+                ));
+            }
+        }
+        let devices = fleet.devices.count();
+        if devices > MOST_DEVICES {
+            let limit = format!("[allocation] plans for at most {MOST_DEVICES} devices");
+            return Err(Problem::new("devices.count", limit));
+        }
+        let ways = 1
+            + fleet.edges.count().min(HEARD_SERVERS)
+            + usize::from(self.relays)
+            + usize::from(self.edge_training);
+        let most = MOST_COMBINATIONS.log(ways as f64) as usize;
+        if self.policy == Kind::Exhaustive && devices > most {
+            let cause =
+                format!("`exhaustive` would try {ways}^{devices} combinations in each round");
+            let help = format!("use at most {most} devices, or another policy");
+            return Err(Problem::new("allocation.policy", cause).help(help));
+        }
+        Ok(())
     }
 }
 

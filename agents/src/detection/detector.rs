@@ -1,67 +1,17 @@
 //! Scoring a flow with a classifier and an anomaly stage side by side. Either can flag it.
 
-use edgetwin_learn::data::{Dataset, Shape};
+use edgetwin_learn::data::Dataset;
 use edgetwin_learn::metrics::Sample;
-use edgetwin_learn::nn::{self, Layer, Model, Network, Scratch};
+use edgetwin_learn::nn::{self, Model, Network, Scratch};
 use serde::{Deserialize, Serialize};
 
-use super::{DetectorKind, Settings};
-use crate::scenario::Problem;
+use super::networks::Networks;
 
 /// Added to each feature's usual squared error, as a share of the mean one, so that a feature that
 /// never varies in training cannot outweigh all the others.
 const ERROR_FLOOR: f32 = 0.1;
 /// Rows scored at a time.
 const BATCH: usize = 64;
-
-/// The architectures of the two stages.
-pub struct Networks {
-    /// Its two outputs are for normal and attack: logits, or the values of those two actions.
-    pub classifier: Network,
-    pub autoencoder: Option<Network>,
-}
-
-impl Networks {
-    pub fn new(settings: &Settings, shape: Shape) -> Result<Self, Problem> {
-        let inputs = shape.size();
-        let usual = match settings.detector {
-            DetectorKind::Drl => "dense 64, relu, dense 32, relu",
-            _ if inputs == 1 => "conv 8 3 same, relu, dense 32, relu",
-            _ => "conv 8 3 same, relu, maxpool 2, dense 32, relu",
-        };
-        let layers = settings.layers.clone().unwrap_or_else(|| layers(usual));
-        let classifier = Network::new(shape, &layers, 2).map_err(|error| match error {
-            nn::Error::Layer { index, .. } => {
-                Problem::new(format!("detection.layers.{index}"), error)
-            }
-            _ => Problem::new("detection.layers", error),
-        })?;
-        let code = (inputs / 3).clamp(1, 16);
-        let hidden = self::layers(&format!("dense 64, relu, dense {code}, relu, dense 64, relu"));
-        let autoencoder =
-            (settings.anomaly_epochs > 0).then(|| Network::new(shape, &hidden, inputs));
-        let autoencoder =
-            autoencoder.transpose().map_err(|error| Problem::new("detection.data", error))?;
-        Ok(Networks { classifier, autoencoder })
-    }
-
-    fn both(&self) -> impl Iterator<Item = &Network> {
-        self.autoencoder.iter().chain([&self.classifier])
-    }
-
-    /// The multiply-adds in scoring one flow.
-    pub fn operations(&self) -> u64 {
-        self.both().map(Model::operations).sum()
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.both().map(|network| 4 * network.parameter_count() as u64).sum()
-    }
-}
-
-fn layers(list: &str) -> Vec<Layer> {
-    list.split(", ").map(|layer| layer.parse().expect("a built-in layer is well formed")).collect()
-}
 
 /// Where a stage's raw score turns into a flag.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -224,7 +174,7 @@ impl Detector {
 
 #[cfg(test)]
 mod tests {
-    use edgetwin_learn::data::Targets;
+    use edgetwin_learn::data::{Shape, Targets};
 
     use super::*;
 

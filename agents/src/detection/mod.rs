@@ -14,6 +14,7 @@ mod evidence;
 mod guard;
 mod liar;
 mod metrics;
+mod networks;
 mod server;
 mod settings;
 mod setup;
@@ -26,8 +27,8 @@ use edgetwin_runtime::{Fixed, Simulation, Time, random};
 
 use self::audit::Audit;
 use self::corpus::Corpus;
-use self::detector::Networks;
 use self::emitter::Emitter;
+use self::networks::Networks;
 use self::server::Server;
 use self::settings::{DetectorKind, Settings, TrainedBy};
 use self::setup::Setup;

@@ -4,8 +4,8 @@ use edgetwin_runtime::{Address, Addresses, Scope, Time};
 
 use super::Settings;
 use super::corpus::Corpus;
-use super::detector::Networks;
 use super::evidence::{Alert, Flow, Standard};
+use super::networks::Networks;
 use super::server::ToServer;
 use super::trainer::{Release, ToTrainer};
 use crate::fleet::{Cpu, Fleet};

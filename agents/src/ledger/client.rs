@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use edgetwin_runtime::{Address, Addresses, Agent, Context, Fixed, Time};
 use serde::{Deserialize, Serialize};
 
-use super::api::{Committed, Kind, Transaction};
+use super::api::Committed;
 use super::cluster::Cluster;
 use super::feed::Feed;
 use super::judge::Fact;
@@ -13,6 +13,7 @@ use super::keys::Signed;
 use super::metrics::{COMMIT_LATENCY, TRANSACTIONS};
 use super::pbft::{Entry, NOTICE_ENTRIES, Notice, Reply, Request};
 use super::replica::ToReplica;
+use super::transaction::{Kind, Transaction};
 
 /// A client's open requests span at most this many numbers, which bounds its row in the replicas' table.
 const SPAN: u64 = 64;

@@ -51,7 +51,7 @@ impl Feed {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ledger::api::Transaction;
+    use crate::ledger::transaction::Transaction;
 
     #[test]
     fn an_entry_needs_two_replicas_that_agree_and_waits_for_those_before_it() {

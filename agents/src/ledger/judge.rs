@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use edgetwin_runtime::{AgentId, Monitor, Time, Violation};
 use serde::{Deserialize, Serialize};
 
-use super::api::Kind;
 use super::digest::Digest;
 use super::pbft::{Certified, Claim, Entry, Event, Phase, Request, RequestId, Rules, quorum};
+use super::transaction::Kind;
 
 /// What replicas and clients tell the ledger's monitors.
 pub enum Fact {

@@ -16,7 +16,9 @@ mod metrics;
 mod pbft;
 mod replica;
 mod report;
+mod scribe;
 mod settings;
+mod transaction;
 mod verify;
 mod workload;
 
@@ -24,7 +26,7 @@ use edgetwin_runtime::{Link, Time};
 
 use self::api::Users;
 pub(crate) use self::api::rely_on;
-pub use self::api::{Committed, Connection, Kind, Transaction, subscribe};
+pub use self::api::{Committed, Connection, subscribe};
 pub use self::chain::CHAIN_FILE;
 use self::client::Client;
 use self::cluster::Cluster;
@@ -33,8 +35,9 @@ use self::judge::Judge;
 use self::keys::Keys;
 use self::pbft::{Rules, quorum};
 use self::replica::{PRIMARY, Replica};
-use self::report::Scribe;
+use self::scribe::Scribe;
 use self::settings::Settings;
+pub use self::transaction::{Kind, Transaction};
 pub use self::verify::{Damage, Verified, verify_chain};
 use crate::scenario::{Family, FaultKind, Problem, Section, Stage, Tolerance};
 

@@ -6,12 +6,12 @@ use ed25519_dalek::VerifyingKey;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::api::Transaction;
 use super::chain::{self, Block, FORMAT, Header, Seal};
 use super::digest::Digest;
 use super::keys::Statement;
 use super::pbft::{Claim, Fate, Phase, State, quorum};
 use super::settings::MOST_NODES;
+use super::transaction::Transaction;
 
 /// The first thing that is wrong with a chain.
 #[derive(Debug, thiserror::Error)]

@@ -10,7 +10,8 @@ use edgetwin_runtime::{Agent, AgentId, Context, Link, Time};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::api::{self, Committed, Connection, Kind, Transaction};
+use super::api::{self, Committed, Connection};
+use super::transaction::{Kind, Transaction};
 use super::{Settings, metrics};
 use crate::scenario::Stage;
 

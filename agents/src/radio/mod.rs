@@ -8,6 +8,7 @@ mod band;
 mod cell;
 mod columns;
 mod liveness;
+mod map;
 mod meter;
 mod modem;
 mod places;

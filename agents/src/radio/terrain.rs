@@ -11,7 +11,6 @@ use edgetwin_world::radio::{Channel, Link, dbm_to_w, from_db, noise_w_per_hz, ra
 use super::Settings;
 use super::places::Places;
 use super::trace::{Condition, Trace};
-use crate::figure::{Map, Shape};
 use crate::fleet::Fleet;
 use crate::scenario::{Problem, Stage};
 
@@ -21,9 +20,6 @@ const MEASURED_SERVERS: usize = 8;
 /// A moving device chooses its cell this often.
 const HANDOVER_PERIOD_S: f64 = 0.5;
 
-/// A map shows at most this many devices.
-const MAPPED_DEVICES: usize = 1000;
-
 /// The fleet's places and links, as functions of time.
 pub struct Terrain {
     /// The `[radio]` section.
@@ -32,7 +28,7 @@ pub struct Terrain {
     pub channel: Channel,
     /// The receivers' noise density.
     pub noise_w_per_hz: f64,
-    places: Places,
+    pub(super) places: Places,
     trace: Arc<Trace>,
     /// What each device that stands still hears, worked out when it is first asked.
     heard: Vec<OnceLock<Vec<Heard>>>,
@@ -80,7 +76,7 @@ impl Terrain {
         self.places.edges[edge]
     }
 
-    fn place_of(&self, peer: Peer, time_s: f64) -> Point {
+    pub(super) fn place_of(&self, peer: Peer, time_s: f64) -> Point {
         match peer {
             Peer::Edge(edge) => self.edge_at(edge),
             Peer::Device(device) => self.device_at(device, time_s),
@@ -196,40 +192,6 @@ impl Terrain {
             transmit_w: power.get(),
         }
     }
-
-    /// A device as a shape on a map.
-    pub fn device_shape(&self, device: usize, time_s: f64) -> Shape {
-        Shape::Point(on_map(self.device_at(device, time_s)), device.to_string())
-    }
-
-    /// A link as a shape on a map.
-    pub fn link_shape(&self, device: usize, peer: Peer, time_s: f64) -> Shape {
-        let there = self.place_of(peer, time_s);
-        Shape::Link(on_map(self.device_at(device, time_s)), on_map(there))
-    }
-
-    /// A map of the area and its servers.
-    pub fn map(&self) -> Map {
-        let area = Shape::Rectangle(on_map(self.places.area.min), on_map(self.places.area.max));
-        let server = |edge| Shape::Point(on_map(self.edge_at(edge)), format!("edge.{edge}"));
-        Map::new().backdrop("area", [area]).layer("edge servers", (0..self.edges()).map(server))
-    }
-
-    pub(super) fn coverage_map(&self, time_s: f64) -> Map {
-        let (mut served, mut unserved) = (Vec::new(), Vec::new());
-        for device in 0..self.devices().min(MAPPED_DEVICES) {
-            let shape = self.device_shape(device, time_s);
-            match self.serving(device, time_s) {
-                Some(edge) => {
-                    served.extend([self.link_shape(device, Peer::Edge(edge), time_s), shape])
-                }
-                None => unserved.push(shape),
-            }
-        }
-        let layers = [("covered devices", served), ("out of coverage", unserved)];
-        let drawn = layers.into_iter().filter(|(_, shapes)| !shapes.is_empty());
-        drawn.fold(self.map(), |map, (name, shapes)| map.layer(name, shapes))
-    }
 }
 
 /// The other end of a device's link.
@@ -254,8 +216,4 @@ impl Peer {
 
 fn measured_at(time_s: f64) -> f64 {
     (time_s / HANDOVER_PERIOD_S).floor() * HANDOVER_PERIOD_S
-}
-
-fn on_map(place: Point) -> (f64, f64) {
-    (place.x, place.y)
 }

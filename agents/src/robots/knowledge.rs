@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::NAME;
 use super::audit::Published;
-use super::jobs::Distil;
+use super::distil::Distil;
 use super::metrics::{FUSIONS, KNOWLEDGE_BYTES};
 use super::plan::Plan;
 use super::robot::ToRobot;

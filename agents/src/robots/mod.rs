@@ -2,8 +2,10 @@
 //! what they upload, and a new robot starts from it.
 
 mod audit;
-mod jobs;
+mod distil;
 mod knowledge;
+mod lesson;
+mod map;
 mod metrics;
 mod navigation;
 mod plan;

@@ -7,11 +7,10 @@ use edgetwin_world::arena::{ACTIONS, Arena, OBSERVATIONS};
 
 use super::navigation::Navigation;
 use super::settings::{Learner, Settings, Transfer};
+use crate::a3c::MOST_PARAMETERS;
 use crate::scenario::{Problem, Stage};
 
 const MOST_ROBOTS: usize = 10_000;
-/// The parameters that all robots and their workers may hold together.
-const MOST_PARAMETERS: usize = 1_000_000_000;
 
 pub(super) struct Plan {
     pub settings: Settings,

@@ -6,8 +6,8 @@ use edgetwin_world::arena::OBSERVATIONS;
 use serde::{Deserialize, Serialize};
 
 use super::NAME;
-use super::jobs::Lesson;
 use super::knowledge::{Edition, ToKnowledge};
+use super::lesson::Lesson;
 use super::metrics::{
     EVALUATION, EXPERIENCE_BYTES, KNOWLEDGE_BYTES, PRETRAINING, STEPS, SUCCESS, TO_TARGET,
 };

@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::api::Transaction;
 use crate::ledger::digest::Digest;
 use crate::ledger::keys::{Keys, Signed, Statement};
+use crate::ledger::transaction::Transaction;
 
 /// A client, and the number that it gave a request. It never uses a number twice.
 pub type RequestId = (u32, u64);

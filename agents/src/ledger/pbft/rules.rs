@@ -3,8 +3,8 @@
 use edgetwin_runtime::Time;
 
 use super::{Bug, quorum};
-use crate::ledger::api::Kind;
 use crate::ledger::keys::Keys;
+use crate::ledger::transaction::Kind;
 
 /// The view timeout doubles at most this often, so that a long outage does not end in a longer wait.
 const MOST_DOUBLINGS: u32 = 8;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Request;
-use crate::ledger::api::Transaction;
 use crate::ledger::digest::Digest;
+use crate::ledger::transaction::Transaction;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct State {

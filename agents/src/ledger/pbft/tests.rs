@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use edgetwin_runtime::Time;
 
 use super::*;
-use crate::ledger::api::{Kind, Transaction};
 use crate::ledger::keys::Keys;
+use crate::ledger::transaction::{Kind, Transaction};
 
 const TIMEOUT: Time = Time::from_millis(400);
 

@@ -1,36 +1,14 @@
-//! The heavy work of robots and the knowledge base, as jobs.
+//! The knowledge base's fusion, as a job.
 
+use edgetwin_learn::nn::Model;
+use edgetwin_learn::rl::Policy;
 use edgetwin_learn::rl::fusion::Fusion;
-use edgetwin_learn::rl::{Dqn, Episode, Policy};
 use edgetwin_runtime::{Fixed, Job, Shared, Stream};
 use edgetwin_world::arena::{ACTIONS, OBSERVATIONS, Robot};
 use serde::{Deserialize, Serialize};
 
-use super::navigation::Navigation;
 use super::plan::Plan;
 use super::settings::FusionSettings;
-
-/// A DQN with the episode that it is in.
-pub(super) type Practice = (Dqn, Episode<Robot>);
-
-/// Some more steps of a DQN's learning.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Lesson {
-    pub arena: Fixed<Navigation>,
-    pub from: Practice,
-    pub steps: u64,
-    pub rng: Stream,
-}
-
-impl Job for Lesson {
-    type Output = Practice;
-
-    fn run(&self) -> Practice {
-        let (mut dqn, mut episode) = self.from.clone();
-        dqn.practise(&*self.arena, &mut episode, self.steps, &mut self.rng.clone());
-        (dqn, episode)
-    }
-}
 
 /// The making of the next shared model from the current one and new uploads.
 #[derive(Serialize, Deserialize)]
@@ -50,7 +28,7 @@ impl Distil {
     pub fn operations(&self) -> f64 {
         let FusionSettings { observations, epochs, .. } = self.plan.settings.fusion;
         let labelling: u64 = self.teachers().map(|teacher| teacher.scorer.operations()).sum();
-        let student = edgetwin_learn::nn::Model::operations(&self.plan.shared);
+        let student = self.plan.shared.operations();
         observations as f64 * (labelling as f64 + 3.0 * epochs as f64 * student as f64)
     }
 }

@@ -1,0 +1,131 @@
+//! Casting the family's parts.
+
+use edgetwin_runtime::{Fixed, Group, Shared, Time};
+use edgetwin_world::allocation::{Objective, Outcome, System};
+
+use super::audit::Audit;
+use super::planner::Planner;
+use super::reporter::Reporter;
+use super::settings::{Kind, Settings};
+use super::setup::{CrewLine, Setup};
+use super::twin::Host;
+use super::{finish, network};
+use crate::a3c::{Crew, Machines, Trained};
+use crate::federation::plan::{self, PlanRequest};
+use crate::federation::task::Task;
+use crate::federation::{self, Mode};
+use crate::fleet::Fleet;
+use crate::ledger::Connection;
+use crate::radio::{InCell, Meter, PLANNABLE, Terrain};
+use crate::scenario::quantity::Spread;
+use crate::scenario::{Problem, Stage};
+
+pub fn build(stage: &mut Stage) -> Result<(), Problem> {
+    let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
+    settings.check(&fleet)?;
+    let (task, cloud) = (Task::of(stage)?, fleet.cloud_node(stage));
+    let terrain: Fixed<Terrain> = stage.get().expect("the radio is needed");
+    let learns = settings.load.is_none()
+        && match settings.policy {
+            Kind::Drl => settings.drl.rounds > 0,
+            Kind::A3c => settings.a3c.steps > 0,
+            _ => false,
+        };
+    let latency = fleet.edge.latency.most.time().max(fleet.cloud.latency.time());
+    let Settings { delay_weight, limit, bonus, .. } = *settings;
+    let reference = Outcome { delay_s: 1.0, energy_j: 1.0 };
+    let mut setup = Setup {
+        settings: settings.clone(),
+        radio: stage.get().expect("the radio is needed"),
+        planner: stage.cast.addresses::<Planner>(cloud).at(0),
+        hosts: stage.cast.addresses::<Host>(fleet.edges),
+        ledger: Connection::without_replies(stage, fleet.edges),
+        crew: (learns && settings.policy == Kind::A3c).then(|| cast_crew(settings, cloud, stage)),
+        system: system(settings, &fleet, &task, &terrain),
+        objective: Objective { delay_weight, reference, limit, bonus },
+        synchronous: stage.settings::<federation::Settings>().mode == Mode::Sync,
+        updates_per_round: 1.0,
+        network: network::first(settings, stage)?.map(Shared::new),
+        poll_timeout: latency * 4.0 + Time::from_millis(100),
+        fleet,
+        task,
+        terrain,
+        cloud,
+        learns,
+    };
+    setup.calibrate();
+    let Outcome { delay_s, energy_j } = setup.objective.reference;
+    stage.describe(format!(
+        "twins and the `{}` policy, whose cost is in units of {} and {:.3e} J",
+        settings.policy.name(),
+        Time::from_secs(delay_s),
+        energy_j,
+    ));
+    let pause = settings.start.time() + settings.period.map_or(Time::ZERO, |period| period.time());
+    stage
+        .be_patient(pause * 2.0 + settings.status_period.time() * 2.0 + learning_allowance(&setup));
+
+    let cast = &mut stage.cast;
+    let setup = cast.fix(setup);
+    let [for_devices, for_edges, for_cloud] = [(); 3].map(|()| setup.clone());
+    let inboxes = cast.port::<Reporter, InCell>(fleet.devices);
+    cast.add(fleet.devices, move |device| Reporter::new(for_devices.clone(), inboxes.at(device)));
+    cast.add(fleet.edges, move |_| Host::new(for_edges.clone()));
+    cast.add(cloud, move |_| Planner::new(for_cloud.clone()));
+    cast.monitor(Audit::new(setup.clone()));
+    cast.monitor(Meter::default());
+    let planner = plan::Planner(cast.port::<Planner, PlanRequest>(cloud).at(0));
+    stage.provide(planner);
+    stage.on_finish(move |simulation, results| finish::finish(&setup, simulation, results));
+    Ok(())
+}
+
+/// Several times what learning takes, during which the federation makes no progress.
+fn learning_allowance(setup: &Setup) -> Time {
+    let Settings { drl, a3c, policy, .. } = &setup.settings;
+    let seconds = match (&setup.network, policy) {
+        (Some(network), Kind::Drl) => drl.cycles(network) / setup.fleet.cloud_cpu().hz,
+        (Some(_), _) => a3c.steps as f64 * setup.poll_timeout.secs() / 100.0,
+        (None, _) => 0.0,
+    };
+    Time::from_secs(4.0 * seconds)
+}
+
+fn cast_crew(settings: &Settings, cloud: Group, stage: &mut Stage) -> CrewLine {
+    // The workers stand beside the cloud.
+    let machines = Machines {
+        cpu: Spread::of("2..3 GHz"),
+        bandwidth: Spread::of("10 Gbit/s"),
+        latency: Spread::of("0.1 ms"),
+        ..Machines::default()
+    };
+    let crew =
+        Crew { servers: cloud, name: "twin-worker", workers: settings.a3c.workers, machines };
+    (crew.cast(stage).at(0), stage.cast.port::<Planner, Trained>(cloud).at(0))
+}
+
+fn system(settings: &Settings, fleet: &Fleet, task: &Task, terrain: &Terrain) -> System {
+    let (radio, servers) = (&terrain.settings, fleet.edges.count());
+    let model_bits = 8.0 * task.model_bytes() as f64;
+    let edge_hz = (0..servers).map(|edge| fleet.edge_cpu(edge).hz).sum::<f64>() / servers as f64;
+    let backhaul_bps = fleet.edge.bandwidth.least.get().min(fleet.cloud.bandwidth.get());
+    let backhaul_s =
+        fleet.edge.latency.most.get().max(fleet.cloud.latency.get()) + model_bits / backhaul_bps;
+    System {
+        servers,
+        cell_hz: PLANNABLE * terrain.cell_hz(),
+        noise_w_per_hz: terrain.noise_w_per_hz,
+        device_w: radio.power.get(),
+        server_w_per_hz: radio.server_power.get() / terrain.cell_hz(),
+        model_bits,
+        update_bits: 8.0 * task.update_bytes() as f64,
+        sample_bits: 8.0 * task.sample_bytes() as f64,
+        // The solver divides by both, and a scenario may make training free.
+        cycles_per_sample: task.cycles_per_sample().max(1e-3),
+        kappa: fleet.device.kappa.max(1e-40),
+        edge_hz,
+        overhead_s: 2.0 * (backhaul_s + radio.latency.get()),
+        coverage: settings.coverage,
+        edge_training: settings.edge_training,
+    }
+}

@@ -1,0 +1,55 @@
+//! The architectures of a detector's two stages.
+
+use edgetwin_learn::data::Shape;
+use edgetwin_learn::nn::{self, Layer, Model, Network};
+
+use super::{DetectorKind, Settings};
+use crate::scenario::Problem;
+
+pub struct Networks {
+    /// Its two outputs are for normal and attack: logits, or the values of those two actions.
+    pub classifier: Network,
+    pub autoencoder: Option<Network>,
+}
+
+impl Networks {
+    pub fn new(settings: &Settings, shape: Shape) -> Result<Self, Problem> {
+        let inputs = shape.size();
+        let usual = match settings.detector {
+            DetectorKind::Drl => "dense 64, relu, dense 32, relu",
+            _ if inputs == 1 => "conv 8 3 same, relu, dense 32, relu",
+            _ => "conv 8 3 same, relu, maxpool 2, dense 32, relu",
+        };
+        let layers = settings.layers.clone().unwrap_or_else(|| parse(usual));
+        let classifier = Network::new(shape, &layers, 2).map_err(|error| match error {
+            nn::Error::Layer { index, .. } => {
+                Problem::new(format!("detection.layers.{index}"), error)
+            }
+            _ => Problem::new("detection.layers", error),
+        })?;
+        let code = (inputs / 3).clamp(1, 16);
+        let hidden = parse(&format!("dense 64, relu, dense {code}, relu, dense 64, relu"));
+        let autoencoder =
+            (settings.anomaly_epochs > 0).then(|| Network::new(shape, &hidden, inputs));
+        let autoencoder =
+            autoencoder.transpose().map_err(|error| Problem::new("detection.data", error))?;
+        Ok(Networks { classifier, autoencoder })
+    }
+
+    fn both(&self) -> impl Iterator<Item = &Network> {
+        self.autoencoder.iter().chain([&self.classifier])
+    }
+
+    /// The multiply-adds in scoring one flow.
+    pub fn operations(&self) -> u64 {
+        self.both().map(Model::operations).sum()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.both().map(|network| 4 * network.parameter_count() as u64).sum()
+    }
+}
+
+fn parse(list: &str) -> Vec<Layer> {
+    list.split(", ").map(|layer| layer.parse().expect("a built-in layer is well formed")).collect()
+}

@@ -1,0 +1,30 @@
+//! A stretch of a robot's learning by DQN, as a job.
+
+use edgetwin_learn::rl::{Dqn, Episode};
+use edgetwin_runtime::{Fixed, Job, Stream};
+use edgetwin_world::arena::Robot;
+use serde::{Deserialize, Serialize};
+
+use super::navigation::Navigation;
+
+/// A DQN with the episode that it is in.
+pub(super) type Practice = (Dqn, Episode<Robot>);
+
+/// Some more steps of a DQN's learning.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Lesson {
+    pub arena: Fixed<Navigation>,
+    pub from: Practice,
+    pub steps: u64,
+    pub rng: Stream,
+}
+
+impl Job for Lesson {
+    type Output = Practice;
+
+    fn run(&self) -> Practice {
+        let (mut dqn, mut episode) = self.from.clone();
+        dqn.practise(&*self.arena, &mut episode, self.steps, &mut self.rng.clone());
+        (dqn, episode)
+    }
+}

@@ -1,0 +1,64 @@
+//! A map of how a policy drives in an arena.
+
+use edgetwin_learn::nn::vector::argmax;
+use edgetwin_learn::rl::{End, Episode, Policy};
+use edgetwin_runtime::Stream;
+use edgetwin_world::arena::{ACTIONS, Arena, OBSERVATIONS, Point};
+
+use super::navigation::Navigation;
+use crate::figure::{self, Map, Shape};
+
+/// The episodes on one map.
+pub(super) const PATHS: usize = 16;
+
+fn place(point: Point) -> figure::Point {
+    (point[0].into(), point[1].into())
+}
+
+/// The arena, with the paths of [`PATHS`] episodes in which `policy` takes its best actions.
+pub(super) fn paths(navigation: &Navigation, policy: &Policy, rng: &mut Stream) -> Map {
+    let (mut arrived, mut failed, mut goals) = (Vec::new(), Vec::new(), Vec::new());
+    let mut observation = [0.0; OBSERVATIONS];
+    for _ in 0..PATHS {
+        let mut episode = Episode::new(navigation, rng);
+        let mut path = vec![place(episode.state.position_m)];
+        let end = loop {
+            episode.state.observe(&mut observation);
+            let step =
+                episode.step(navigation, argmax(&policy.score(&observation)[..ACTIONS]), rng);
+            path.push(place(episode.state.position_m));
+            if let Some(end) = step.end {
+                break end;
+            }
+        };
+        goals.push(Shape::Point(place(episode.state.goal_m), String::new()));
+        let paths = if end == End::Success { &mut arrived } else { &mut failed };
+        paths.push(Shape::Path(path));
+    }
+    let map = floor_plan(&navigation.0).layer("arrived", arrived).layer("goals", goals);
+    if failed.is_empty() { map } else { map.layer("crashed or ran out of time", failed) }
+}
+
+fn floor_plan(arena: &Arena) -> Map {
+    let corner = |centre: Point, size: Point, [x, y]: Point| {
+        place([centre[0] + x * size[0], centre[1] + y * size[1]])
+    };
+    let around = [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5], [-0.5, -0.5]];
+    let mut shapes =
+        vec![Shape::Path(around.map(|side| corner([0.0; 2], arena.size_m, side)).into())];
+    for wall in &arena.walls {
+        let [low, high] = [-0.5, 0.5].map(|side| corner(wall.centre_m, wall.size_m, [side; 2]));
+        shapes.push(Shape::Rectangle(low, high));
+    }
+    for pole in &arena.poles {
+        shapes.push(Shape::Circle(place(pole.centre_m), pole.radius_m.into()));
+        if pole.moves() {
+            shapes.push(Shape::Path(
+                (0..240)
+                    .map(|half_seconds| place(pole.centre_at(half_seconds as f32 / 2.0)))
+                    .collect(),
+            ));
+        }
+    }
+    Map::new().backdrop("obstacles", shapes)
+}
