@@ -22,7 +22,7 @@ pub(super) struct Course<H> {
 }
 
 /// Names one sending of weights. Later sendings compare greater, even across a server's restart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub(super) struct Ticket {
     pub sent: Time,
     pub course: u64,

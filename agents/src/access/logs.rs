@@ -54,12 +54,12 @@ impl Logs {
         let newest = *self.open.last_key_value()?.0;
         let oldest = self.open.first_entry()?;
         let slot = *oldest.key();
-        (slot == self.next && oldest.get().is_complete() || newest >= slot + self.grace).then(
-            || {
-                self.next = slot + 1;
-                oldest.remove()
-            },
-        )
+        let is_ready = slot == self.next && oldest.get().is_complete();
+        if !is_ready && newest < slot + self.grace {
+            return None;
+        }
+        self.next = slot + 1;
+        Some(oldest.remove())
     }
 }
 

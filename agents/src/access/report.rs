@@ -176,9 +176,9 @@ impl Report {
                 let caught = windows.find(|window| {
                     overlaps(window, crash) && members(window).any(|id| crash.targets.contains(id))
                 });
-                caught.into_iter().for_each(|window| {
-                    results.record(ALERT_DELAY, (window.at - crash.from).secs())
-                });
+                if let Some(window) = caught {
+                    results.record(ALERT_DELAY, (window.at - crash.from).secs());
+                }
             }
         }
         if results.wanted && !record.windows.is_empty() {

@@ -77,14 +77,18 @@ pub(super) struct Twin {
     brief: Fixed<Brief>,
     logs: Logs,
     latest: Seen,
+    /// How many slots it has seen.
     closed: usize,
     /// Its arrivals go on learning after the plan is made, to serve as the monitor's baseline.
     posterior: Posterior,
+    /// How many of the station's logs it has learned from.
     heard: usize,
+    /// The first slot whose log from the station is not a repeat.
     next_heard: u64,
     /// The probability that it chose for the slot now running.
     probe: f64,
     planning: Option<Deferred<Planning>>,
+    /// Each cluster's arrivals in the window that is filling.
     windows: Vec<Vec<Cell>>,
     /// Forecasts whose horizon has not passed, with the running count of overflows since each.
     forecasts: Vec<(Deferred<Forecasting>, Vec<usize>)>,
@@ -143,7 +147,7 @@ impl Twin {
         let follows = self.latest.state.slot == before.state.slot + 1;
         for cluster in self.brief.layout.clusters() {
             let row_is_known =
-                !cluster.is_markov() || follows && before.covers(cluster.sensors.clone());
+                !cluster.is_markov() || (follows && before.covers(cluster.sensors.clone()));
             if row_is_known && self.latest.covers(cluster.sensors.clone()) {
                 self.posterior.observe(self.latest.state.arrivals(cluster, &before.state));
             }

@@ -93,9 +93,7 @@ impl Audit {
         let errors = problem.available().map(|device| {
             let believed = problem.devices[device].heard[0];
             let peer = Peer::Edge(believed.server as usize);
-            let truth =
-                terrain.mean_gain(device, peer, time_s) * terrain.fade(device, peer, time_s);
-            to_db(believed.gain / truth).abs()
+            to_db(believed.gain / terrain.gain(device, peer, time_s)).abs()
         });
         errors.sum::<f64>() / problem.available().count() as f64
     }

@@ -67,6 +67,7 @@ pub struct Planner {
     poll: Option<(Time, BTreeSet<u32>)>,
     /// How many times the wait for answers has doubled since a poll last had any.
     backoff: u8,
+    /// The polls that have found too few twins to learn from.
     surveys: u8,
     /// When learning began, and A3C's order, while it goes on.
     learning: Option<(Time, Option<Order<Shared<TwinWorld>>>)>,
@@ -88,7 +89,9 @@ impl Agent for Planner {
     fn handle(&mut self, message: ToPlanner, cx: &mut Context<Self>) {
         match message {
             ToPlanner::Request(PlanRequest { reply, report, last }) => {
-                report.into_iter().for_each(|report| Event::Measured(report).state(cx));
+                if let Some(report) = report {
+                    Event::Measured(report).state(cx);
+                }
                 if !last && self.asker.replace(reply).is_none() {
                     self.await_turn(cx);
                 }
@@ -128,7 +131,7 @@ impl Planner {
         }
     }
 
-    /// The network that the policy has yet to learn from, if it has one and has not.
+    /// The starting network, while the policy has yet to learn.
     fn untrained(&self, cx: &Context<Self>) -> Option<Shared<Policy>> {
         self.setup.network.clone().filter(|_| self.setup.learns && cx.disk().policy.is_none())
     }
@@ -293,7 +296,8 @@ impl Planner {
             cpu_hz: None,
             at_edge: false,
         });
-        let valid_for = self.setup.settings.period.map_or(Time::from_secs(1.0), |all| all.time());
+        let valid_for =
+            self.setup.settings.period.map_or(Time::from_secs(1.0), |period| period.time());
         let plan =
             Plan { assignments: plan.iter().map(assign).chain(unplanned).collect(), valid_for };
         cx.send(self.asker.take().expect("polls are made for a request"), plan);

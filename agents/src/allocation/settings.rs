@@ -11,7 +11,7 @@ use crate::fleet::Fleet;
 use crate::scenario::Problem;
 use crate::scenario::quantity::{Duration, Energy};
 
-/// Each device looks at every other for its neighbours.
+/// Each device looks at every other for its neighbours, which bounds the fleet.
 const MOST_DEVICES: usize = 20_000;
 
 /// The most combinations of choices that `exhaustive` tries in a round.

@@ -31,7 +31,7 @@ pub enum Event {
 }
 
 /// What became of some honest flows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Service {
     sent: u64,
     arrived: u64,

@@ -18,11 +18,11 @@ use crate::scenario::Results;
 const KINDS_SHOWN: usize = 12;
 
 /// Picks one stage's part of a score.
-type Stage = fn(Score) -> f32;
+type StageScore = fn(Score) -> f32;
 
-const PIPELINE: Stage = Score::pipeline;
-const CLASSIFIER: Stage = |score| score.classifier;
-const ANOMALY: Stage = |score| score.anomaly;
+const PIPELINE: StageScore = Score::pipeline;
+const CLASSIFIER: StageScore = |score| score.classifier;
+const ANOMALY: StageScore = |score| score.anomaly;
 
 /// Every test row's score.
 struct Scored<'a> {
@@ -32,7 +32,7 @@ struct Scored<'a> {
 
 impl Scored<'_> {
     /// Each row's score by `stage`, whether it is an attack, and its kind.
-    fn rows(&self, stage: Stage) -> impl Iterator<Item = (f32, bool, usize)> {
+    fn rows(&self, stage: StageScore) -> impl Iterator<Item = (f32, bool, usize)> {
         let labels = self.corpus.split.test.labels().expect("a corpus has classes");
         let truths = labels.iter().zip(&self.corpus.kinds.ids);
         self.scores
@@ -41,12 +41,12 @@ impl Scored<'_> {
             .map(move |(&score, (&label, &kind))| (stage(score), label == 1, kind as usize))
     }
 
-    fn confusion(&self, stage: Stage, of_kind: impl Fn(usize) -> bool) -> Confusion {
+    fn confusion(&self, stage: StageScore, of_kind: impl Fn(usize) -> bool) -> Confusion {
         let rows = self.rows(stage).filter(|&(.., kind)| of_kind(kind));
         rows.map(|(score, attack, _)| (score > 0.0, attack)).collect()
     }
 
-    fn roc(&self, stage: Stage) -> Option<Roc> {
+    fn roc(&self, stage: StageScore) -> Option<Roc> {
         Roc::new(self.rows(stage).map(|(score, attack, _)| (score.into(), attack)))
     }
 }
@@ -105,7 +105,7 @@ fn matrix(counts: Confusion) -> Matrix {
         .columns("Verdict", ["passed", "flagged"])
 }
 
-fn roc_chart(scored: &Scored, stages: &[(&str, Stage)], in_use: Confusion) -> Chart {
+fn roc_chart(scored: &Scored, stages: &[(&str, StageScore)], in_use: Confusion) -> Chart {
     let axis = |label| Axis::share(label).range(0.0, 1.0);
     let curves = stages.iter().filter_map(|&(name, stage)| {
         scored
@@ -117,7 +117,7 @@ fn roc_chart(scored: &Scored, stages: &[(&str, Stage)], in_use: Confusion) -> Ch
     chart.series(Series::scatter("in use", in_use.false_alarm_rate().zip(in_use.recall())))
 }
 
-fn recall_bars(scored: &Scored, stages: &[(&str, Stage)]) -> Bars {
+fn recall_bars(scored: &Scored, stages: &[(&str, StageScore)]) -> Bars {
     let (Corpus { kinds, trained_on, .. }, counts) = (scored.corpus, scored.corpus.kinds.counts());
     let is_attack =
         |&kind: &usize| counts[kind] > 0 && kinds.names[kind] != scored.corpus.normal_label();

@@ -12,7 +12,7 @@ use super::audit::Event;
 use super::evidence::{Alert, Dossier, Flow};
 use super::metrics::{ALERTS, DISMISSED, ENFORCEMENTS, QUARANTINED};
 use super::server::{Server, ToServer};
-use super::setup::{Setup, compute};
+use super::setup::{Setup, book};
 use super::trainer::{Release, ToTrainer};
 use super::{DetectorKind, NAME, TrainedBy};
 use crate::ledger::keys::Signed;
@@ -86,7 +86,7 @@ impl Guard {
     /// Books the scoring of this many flows, and returns how long from now it ends.
     fn scoring(&self, flows: usize, cx: &mut Scope) -> Time {
         let operations = flows as f64 * self.setup.networks.operations() as f64;
-        compute(self.setup.fleet.edge_cpu(cx.index()), operations, cx)
+        book(self.setup.fleet.edge_cpu(cx.index()), operations, cx)
     }
 
     fn inspect(&mut self, flow: Signed<Flow>, cx: &mut Context<Server>) {
@@ -115,9 +115,9 @@ impl Guard {
     }
 
     fn is_proven(&self, alert: &Alert, records: &Records) -> bool {
-        let Setup { keys, .. } = &*self.setup;
+        let (standard, keys) = (self.setup.standard(), &self.setup.keys);
         records.release.as_ref().is_some_and(|release| {
-            alert.is_proven(self.setup.standard(), keys, |flow| self.setup.flags(release, flow))
+            alert.is_proven(standard, keys, |flow| self.setup.flags(release, flow))
         })
     }
 
@@ -190,7 +190,7 @@ impl Guard {
         let is_armed = release.is_some() || self.setup.settings.detector == DetectorKind::None;
         if is_armed && accused.is_empty() {
             cx.progress(NAME);
-            if cx.now() >= self.setup.lasts {
+            if cx.now() >= self.setup.finish_at {
                 cx.finish(NAME);
             }
         }

@@ -104,6 +104,8 @@ pub const ALL: &[Metric] = &[
 /// Records those of the `measured` values that the run defines.
 pub fn record<const N: usize>(results: &mut Results, measured: [(Metric, Option<f64>); N]) {
     for (metric, value) in measured {
-        value.into_iter().for_each(|value| results.record(metric, value));
+        if let Some(value) = value {
+            results.record(metric, value);
+        }
     }
 }

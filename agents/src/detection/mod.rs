@@ -85,7 +85,7 @@ fn prepare(stage: &mut Stage) -> Result<Setup, Problem> {
     settings.check(fleet.edges.count(), has_federation)?;
     let corpus = Corpus::load(settings, stage)?;
     let (seed, stop) = (stage.cast.seed(), &stage.scenario.header.stop);
-    let lasts = if stop.time.is_some() { Time::NEVER } else { USUAL_LENGTH };
+    let finish_at = if stop.time.is_some() { Time::NEVER } else { USUAL_LENGTH };
     let trainer = (settings.detector != DetectorKind::None).then(|| {
         let cloud = fleet.cloud_node(stage);
         stage.cast.addresses::<Trainer>(cloud).at(0)
@@ -102,7 +102,7 @@ fn prepare(stage: &mut Stage) -> Result<Setup, Problem> {
         seed,
         fleet,
         corpus,
-        lasts,
+        finish_at,
         has_federation,
         trainer,
     })

@@ -26,7 +26,7 @@ pub struct Setup {
     /// How many servers may lie.
     pub liars: usize,
     /// When the family counts as finished.
-    pub lasts: Time,
+    pub finish_at: Time,
     pub has_federation: bool,
     pub servers: Addresses<ToServer>,
     pub ledger: Connection,
@@ -58,6 +58,6 @@ impl Setup {
 }
 
 /// Books this many multiply-adds on a server's CPU, and returns how long from now they end.
-pub fn compute(cpu: Cpu, operations: f64, cx: &mut Scope) -> Time {
+pub fn book(cpu: Cpu, operations: f64, cx: &mut Scope) -> Time {
     cpu.run(operations / OPERATIONS_PER_CYCLE, cx)
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::TrainedBy;
 use super::server::ToServer;
-use super::setup::{Setup, compute};
+use super::setup::{Setup, book};
 use super::training::{Assemble, LearnAttacks, LearnNormal, Parameters};
 use crate::federation::Global;
 
@@ -61,7 +61,7 @@ impl Agent for Trainer {
         let attacks = central.then(|| LearnAttacks(self.setup.clone()));
         let operations =
             normal.operations() + attacks.as_ref().map_or(0.0, LearnAttacks::operations);
-        let takes = compute(self.setup.fleet.cloud_cpu(), operations, cx);
+        let takes = book(self.setup.fleet.cloud_cpu(), operations, cx);
         let trained = ToTrainer::Trained(cx.compute(normal), attacks.map(|job| cx.compute(job)));
         cx.after(takes, trained);
     }
@@ -106,7 +106,7 @@ impl Trainer {
         let Some(release) = newer else { return };
         let is_done = self.calibrated.replace(release.version) == Some(release.version);
         let operations = if is_done { 0.0 } else { Assemble::operations(&self.setup) };
-        let (takes, server) = (compute(self.setup.fleet.cloud_cpu(), operations, cx), cx.sender());
+        let (takes, server) = (book(self.setup.fleet.cloud_cpu(), operations, cx), cx.sender());
         cx.after(takes, ToTrainer::Calibrated(server, release));
     }
 }

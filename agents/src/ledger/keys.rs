@@ -24,7 +24,6 @@ pub trait Statement: Serialize {
 
 /// The two halves of an Ed25519 signature. A keyed hash is padded to the same size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-
 pub struct Signature {
     r: Digest,
     s: Digest,

@@ -22,6 +22,8 @@ mod transaction;
 mod verify;
 mod workload;
 
+use std::collections::BTreeSet;
+
 use edgetwin_runtime::{Link, Time};
 
 use self::api::Users;
@@ -41,10 +43,12 @@ pub use self::transaction::{Kind, Transaction};
 pub use self::verify::{Damage, Verified, verify_chain};
 use crate::scenario::{Family, FaultKind, Problem, Section, Stage, Tolerance};
 
+const NAME: &str = "ledger";
+
 /// This family's registration.
 pub(crate) const FAMILY: Family = Family {
-    name: "ledger",
-    sections: &[Section::of::<Settings>("ledger")],
+    name: NAME,
+    sections: &[Section::of::<Settings>(NAME)],
     needs: &[],
     metrics: &metrics::ALL,
     build,
@@ -82,8 +86,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     let subscriptions = || users.iter().flat_map(|(_, subscriptions)| subscriptions);
     let subscribers =
         subscriptions().flat_map(|subscription| subscription.parts.iter().take(subscription.count));
-    let subscribers: std::collections::BTreeSet<_> =
-        subscribers.map(|part| part.id().number()).collect();
+    let subscribers: BTreeSet<_> = subscribers.map(|part| part.id().number()).collect();
     let seed = stage.cast.seed();
     let rules = Rules {
         replicas: nodes,

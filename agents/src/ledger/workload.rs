@@ -12,10 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::api::{self, Committed, Connection};
 use super::transaction::{Kind, Transaction};
-use super::{Settings, metrics};
+use super::{NAME, Settings, metrics};
 use crate::scenario::Stage;
 
-const FAMILY: &str = "ledger";
 const MILESTONE_EVERY: u64 = 8;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -44,7 +43,7 @@ pub fn add(stage: &mut Stage, settings: &Settings, clients: usize, link: Link) {
     stage.cast.add(group, move |_| Submitter { plan, think_time, ledger });
     let auditors = stage.cast.add(group, move |_| Auditor { plan, ended: BTreeSet::new() });
     api::subscribe_first(stage, Kind::Milestone, auditors, 1);
-    stage.cast.watch(FAMILY);
+    stage.cast.watch(NAME);
     if endless {
         stage.describe(format!("{clients} clients that submit transactions until the run stops"));
     } else {
@@ -90,7 +89,7 @@ impl Agent for Submitter {
                     transaction
                 {
                     *cx.sync().entry(lane).or_default() += 1;
-                    cx.progress(FAMILY);
+                    cx.progress(NAME);
                     self.pause(lane, cx);
                 }
             }
@@ -142,7 +141,7 @@ impl Agent for Auditor {
             && self.ended.insert((submitter, lane))
             && self.ended.len() == self.plan.clients * self.plan.lanes as usize
         {
-            cx.finish(FAMILY);
+            cx.finish(NAME);
         }
     }
 }

@@ -18,7 +18,7 @@ pub const PLANNABLE: f64 = 0.95;
 const SHORT_BYTES: u64 = 256;
 
 /// What a cell sets aside for one device.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Grant {
     /// Its share of the band, for both directions.
     pub bandwidth_hz: f64,
@@ -214,7 +214,7 @@ impl Transfer {
     /// Takes the link as it is now.
     fn sound(&mut self, terrain: &Terrain, edge: usize, now: Time) {
         let ((device, peer), now_s) = (self.frame.ends(edge), now.secs());
-        self.gain = terrain.mean_gain(device, peer, now_s) * terrain.fade(device, peer, now_s);
+        self.gain = terrain.gain(device, peer, now_s);
         self.steady_until = terrain.steady_until(device, peer, now);
         let condition = terrain.condition(device, now).0;
         self.cap_bps =

@@ -126,12 +126,13 @@ impl Cell {
         let device = self.modems.group().index_of(parcel.to()).expect("only devices are routed");
         let (edge, now_s) = (cx.index(), cx.now().secs());
         let granted = self.band.grants.contains_key(&(device as u32));
-        let stays = !may_hand_over || granted && self.terrain.covers(edge, device, now_s);
+        let stays = !may_hand_over || (granted && self.terrain.covers(edge, device, now_s));
         let heard = self.terrain.heard(device, now_s);
         let candidates = heard.iter().map(|heard| heard.server as usize);
         let (cells, now) = (self.cells, cx.now());
         let ping = |cell| cx.send(cells.at(cell), ToCell::Ping);
-        match if stays { Some(edge) } else { self.neighbours.choose(candidates, now, ping) } {
+        let cell = if stays { Some(edge) } else { self.neighbours.choose(candidates, now, ping) };
+        match cell {
             Some(cell) if cell == edge => self.queue(device as u32, Way::Down, parcel, cx),
             Some(cell) => cx.send(self.cells.at(cell), ToCell::HandedOver(parcel)),
             None => cx.record(DROPPED, 1.0),

@@ -88,7 +88,9 @@ impl Agent for Modem {
             return;
         }
         let cell = self.cells.group().index_of(cx.sender());
-        cell.into_iter().for_each(|cell| self.liveness.heard(cell, cx.now()));
+        if let Some(cell) = cell {
+            self.liveness.heard(cell, cx.now());
+        }
         match message {
             ToModem::Outgoing(parcel) => self.send_up(parcel, cx),
             ToModem::Down { parcel, pinned } => {

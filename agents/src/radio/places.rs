@@ -104,6 +104,7 @@ fn read_paths(
     }
 
     let time = table.find(columns::TIME).filter(|_| moving);
+    // Without times, a column such as `id` is a label that the file happens to have.
     let named = if time.is_some() { columns::DEVICE } else { &columns::DEVICE[..1] };
     let subjects = match table.find(named).filter(|_| moving) {
         Some(column) => columns::subjects(table, column, count).map_err(|error| error.message)?,

@@ -147,6 +147,11 @@ impl Terrain {
         self.channel.fade(peer.link(device), time_s)
     }
 
+    /// That link's gain with its fade.
+    pub fn gain(&self, device: usize, peer: Peer, time_s: f64) -> f64 {
+        self.mean_gain(device, peer, time_s) * self.fade(device, peer, time_s)
+    }
+
     /// Until when that link's gain and the device's condition can be taken as they are now.
     pub(super) fn steady_until(&self, device: usize, peer: Peer, now: Time) -> Time {
         let mut until_s = self.channel.block_end_s(peer.link(device), now.secs());

@@ -9,7 +9,7 @@ use super::columns;
 use crate::scenario::Problem;
 
 /// The state of one device from one row on.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) struct Condition {
     /// A factor on its CPU's speed.
     pub speed: f64,
@@ -50,12 +50,13 @@ impl Trace {
             available: table.find(&["available", "availability", "online"]),
         };
         let (device, time) = (table.find(columns::DEVICE), table.find(columns::TIME));
-        let known = [device, time, layout.speed, layout.up, layout.down, layout.available];
+        let values = [layout.speed, layout.up, layout.down, layout.available];
+        let known = [&[device, time][..], &values].concat();
         let unread = table.names().iter().enumerate().filter(|name| !known.contains(&Some(name.0)));
         let unknown = unread
             .map(|(_, name)| name)
             .find(|name| NEAR_MISSES.iter().any(|word| name.to_lowercase().contains(word)));
-        if unknown.is_some() || known[2..] == [None; 4] {
+        if unknown.is_some() || values == [None; 4] {
             let cause = match unknown {
                 Some(name) => format!("has an unknown column `{name}`"),
                 None => "has no header, or no column of values".to_owned(),

@@ -24,7 +24,13 @@ impl Step<'_> {
         request.is_genuine(&self.rules.keys).then(|| self.pool_if_open(request))
     }
 
-    pub(super) fn pool_if_open(&mut self, request: &Signed<Request>) -> Fate {
+    pub(super) fn pool_batch(&mut self, batch: &Batch) {
+        for request in batch.requests() {
+            self.pool_if_open(request);
+        }
+    }
+
+    fn pool_if_open(&mut self, request: &Signed<Request>) -> Fate {
         let fate = self.disk.state.fate(request);
         if fate == Fate::Open {
             self.memory.pool.add(request, self.now);
@@ -55,14 +61,14 @@ impl Step<'_> {
 
     fn last_assigned(&self) -> u64 {
         let accepted = self.disk.log.iter().rfind(|(_, slot)| slot.accepted.is_some());
-        let inherited = self.disk.new_view.as_ref().map_or(0, |new_view| new_view.last_sequence());
-        accepted.map_or(0, |(sequence, _)| *sequence).max(inherited).max(self.disk.state.height)
+        let accepted = accepted.map_or(0, |(sequence, _)| *sequence);
+        accepted.max(self.disk.last_inherited()).max(self.disk.state.height)
     }
 
     fn next_requests(&mut self) -> Vec<Signed<Request>> {
         let has_slot = |request: &Request| {
-            let accepted = self.disk.unexecuted().filter_map(|slot| slot.accepted.as_ref());
-            accepted
+            self.disk
+                .in_progress()
                 .flat_map(|accepted| accepted.proposal.batch.requests())
                 .any(|other| other.id() == request.id())
         };
@@ -120,7 +126,7 @@ impl Step<'_> {
         self.disk.log.entry(claim.sequence).or_default().accepted =
             Some(Accepted { proposal: proposal.clone(), prepare, commit: None });
         if claim.sequence > self.disk.state.height {
-            proposal.batch.requests().iter().for_each(|request| _ = self.pool_if_open(request));
+            self.pool_batch(&proposal.batch);
         }
         self.advance(claim.sequence);
     }

@@ -13,19 +13,12 @@ impl Step<'_> {
         if self.rules.planted(Bug::RestartForgetsVotes) {
             self.disk.log.values_mut().for_each(|slot| slot.accepted = None);
         }
-        let accepted: Vec<_> =
-            self.disk.unexecuted().filter_map(|slot| slot.accepted.clone()).collect();
-        for accepted in accepted {
-            accepted
-                .own_votes()
-                .chain([&accepted.proposal.vote])
-                .for_each(|vote| self.count(vote.clone()));
-            accepted
-                .proposal
-                .batch
-                .requests()
-                .iter()
-                .for_each(|request| _ = self.pool_if_open(request));
+        let in_progress: Vec<_> = self.disk.in_progress().cloned().collect();
+        for accepted in in_progress {
+            for vote in accepted.own_votes().chain([&accepted.proposal.vote]) {
+                self.count(vote.clone());
+            }
+            self.pool_batch(&accepted.proposal.batch);
         }
         let checkpoints: Vec<_> =
             self.disk.checkpoints.iter().map(|(vote, _)| vote.clone()).collect();
@@ -36,11 +29,10 @@ impl Step<'_> {
 
     /// Whether this replica knows of work that is not done.
     pub(super) fn has_work(&self) -> bool {
-        let inherited = self.disk.new_view.as_ref().map_or(0, |new_view| new_view.last_sequence());
         !self.memory.pool.is_empty()
             || self.memory.behind
             || self.disk.changing.is_some()
-            || self.disk.state.height < inherited
+            || self.disk.state.height < self.disk.last_inherited()
             || self
                 .disk
                 .unexecuted()
@@ -54,7 +46,6 @@ impl Step<'_> {
         self.memory.behind = false;
         self.memory.status_round = self.memory.status_round.wrapping_add(1);
         let disk = &*self.disk;
-        let open = || disk.unexecuted().filter_map(|slot| slot.accepted.as_ref());
         let checkpoints = disk.checkpoints.iter().map(|(vote, _)| vote);
         let status = Status {
             view: disk.view - u64::from(disk.changing.is_some()),
@@ -62,9 +53,9 @@ impl Step<'_> {
             stable: disk.stable_sequence(),
             feed_length: disk.state.feed_length,
             round: self.memory.status_round,
-            proposals: open().map(|accepted| accepted.proposal.clone()).collect(),
+            proposals: disk.in_progress().map(|accepted| accepted.proposal.clone()).collect(),
             votes: checkpoints
-                .chain(open().flat_map(|accepted| accepted.own_votes()))
+                .chain(disk.in_progress().flat_map(|accepted| accepted.own_votes()))
                 .cloned()
                 .collect(),
         };

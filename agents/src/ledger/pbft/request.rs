@@ -13,7 +13,6 @@ use crate::ledger::transaction::Transaction;
 pub type RequestId = (u32, u64);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-
 pub struct Request {
     pub client: u32,
     pub number: u64,

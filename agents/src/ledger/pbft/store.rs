@@ -41,6 +41,16 @@ impl Durable {
         self.log.range(self.state.height + 1..).map(|(_, slot)| slot)
     }
 
+    /// The proposals of this view that it has voted for and not yet executed.
+    pub(super) fn in_progress(&self) -> impl Iterator<Item = &Accepted> {
+        self.unexecuted().filter_map(|slot| slot.accepted.as_ref())
+    }
+
+    /// The last slot that the views before the one that it last entered decide.
+    pub(super) fn last_inherited(&self) -> u64 {
+        self.new_view.as_ref().map_or(0, |new_view| new_view.last_sequence())
+    }
+
     /// As much of the feed from `from` up to `to` as there is.
     pub(super) fn notice(&self, from: u64, to: u64) -> Notice {
         let entries = self.feed.get(from as usize..self.feed.len().min(to as usize));
