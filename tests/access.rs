@@ -134,6 +134,13 @@ fn a_dead_station_stalls_the_run() {
 }
 
 #[test]
+fn slow_slots_and_long_windows_are_no_stall() {
+    let short = ["access.policy=tdma", "access.slots=2000"];
+    run(&[&short[..], &["access.slot=2 min"]].concat());
+    run(&[&short[..], &["access.slot=1 s", "access.monitoring.window=1000"]].concat());
+}
+
+#[test]
 fn the_thread_count_changes_nothing() {
     let settings = [
         "access.slots=2000",
@@ -153,6 +160,7 @@ fn settings_that_describe_no_channel_are_refused_at_their_key() {
         ("access.clusters=[]", "access.clusters", "0 sensors"),
         ("access.reception=[[0, 1], [0, 1]]", "access.reception.1", "3 probabilities"),
         ("access.slot=2 ms", "access.slot", "too short"),
+        ("access.slot=1e9 s", "access.slot", "over a century"),
         ("access.monitoring.disconnected=4", "access.monitoring.disconnected", "0 to 3"),
     ] {
         let edgetwin = Edgetwin::new();

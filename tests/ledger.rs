@@ -114,6 +114,12 @@ fn a_delay_above_the_view_timeout_makes_it_grow_until_blocks_commit() {
 }
 
 #[test]
+fn a_long_think_time_is_no_stall() {
+    let outcome = completed("[ledger]\nclients = 1\ntransactions = 5\nthink_time = '20 min'");
+    assert_eq!(outcome.metric("ledger.transactions"), 5.0);
+}
+
+#[test]
 fn a_client_may_have_more_open_than_the_replicas_remember() {
     let outcome = completed(
         "[ledger]\nclients = 2\ntransactions = 1500\noutstanding = 300\n[[fault]]\nkind = 'loss'\ntarget = 'client.*'",

@@ -101,6 +101,12 @@ fn without_workers_the_run_stalls_and_says_who_waits() {
     assert!(summary.reason.unwrap().contains("gradients from its 16 workers"));
 }
 
+#[test]
+fn a_long_gap_between_evaluations_is_no_stall() {
+    let outcome = complete("[a3c]\nworkers = 1\nsteps = 80_000\nevaluate_every = 80_000");
+    assert!(outcome.summary.virtual_time_s > 300.0);
+}
+
 /// Two arms, of which the second pays this much.
 #[derive(Clone)]
 struct Bandit(f32);
@@ -234,6 +240,16 @@ fn the_new_robot_does_not_wait_for_ever_for_one_that_has_died() {
     ));
     assert_eq!(metric(&outcome, "robots.steps"), 2000.0);
     assert!(outcome.summary.warnings[0].contains("0 of the 1 earlier robots"));
+}
+
+#[test]
+fn a_longer_patience_allows_rarer_fusions() {
+    let rare = format!("{}steps = 200\nearlier = []\n", ROBOTS.replace("1 s", "6 min"));
+    assert!(attempt(&Edgetwin::new(), &rare, 1).err().unwrap().contains("`stop.patience`"));
+    assert_eq!(
+        metric(&complete(&format!("{rare}[stop]\npatience = '10 min'")), "robots.fusions"),
+        1.0
+    );
 }
 
 #[test]

@@ -88,6 +88,10 @@ fn train<E: Environment>(environment: E, stage: &mut Stage) -> Result<(), Proble
     });
     let file = model_file("a3c", stage);
     stage.cast.watch("a3c");
+    // Progress shows only at an evaluation, and a worker should answer within the timeout.
+    let steps_between = settings.evaluate_every.min(settings.steps) as f64;
+    let rollouts_each = steps_between / (settings.rule.rollout * workers) as f64;
+    stage.be_patient(machines.timeout.time() * rollouts_each);
     stage.describe(format!(
         "A3C with {workers} workers on {} for up to {} steps",
         settings.environment, settings.steps

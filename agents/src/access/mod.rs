@@ -83,6 +83,8 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         lasting: count - 1,
         misbehaviours: Vec::new(),
     });
+    // The twin shows progress once a window, and may wait two more for a missing log.
+    stage.be_patient(slot * (10 * settings.monitoring.window) as f64);
     stage.goal(metrics::SLOTS, settings.slots as f64);
     stage.describe(format!(
         "{count} sensors on a slotted channel: {} slots observed, then {} under the {} policy",

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::scenario::Problem;
 use crate::scenario::quantity::{Duration, Frequency};
 
+/// A century, which leaves the clock room to spare.
+const LONGEST_RUN_S: f64 = 3.2e9;
+
 /// Sensors that share a slotted channel, with a twin that learns it, controls it and watches it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -212,7 +215,7 @@ pub enum WhatIf {
 }
 
 impl Settings {
-    /// The link of every node, if a slot is long enough for it.
+    /// The link of every node, if the length of a slot suits both it and the clock.
     pub(super) fn link(&self) -> Result<Link, Problem> {
         let (slot, latency) = (self.slot.time(), self.latency.time().max(Link::FLOOR));
         if latency * 3.0 >= slot {
@@ -220,6 +223,11 @@ impl Settings {
             return Err(Problem::new("access.slot", message).help(
                 "a beacon, a log and the twin's answer must fit in it: make it over three latencies",
             ));
+        }
+        let slots = (self.observed_slots + self.monitoring.window) as u64 + self.slots;
+        if slot.secs() * slots as f64 > LONGEST_RUN_S {
+            let message = format!("{slots} slots of {slot} would last over a century");
+            return Err(Problem::new("access.slot", message).help("use shorter or fewer slots"));
         }
         Ok(Link::with_latency(latency))
     }

@@ -44,6 +44,8 @@ pub fn add(stage: &mut Stage, settings: &Settings, clients: usize, link: Link) {
     let auditors = stage.cast.add(group, move |_| Auditor { plan, ended: BTreeSet::new() });
     api::subscribe_first(stage, Kind::Milestone, auditors, 1);
     stage.cast.watch(NAME);
+    // An exponential pause lasts this long about once in a billion.
+    stage.be_patient(think_time * 21.0);
     if endless {
         stage.describe(format!("{clients} clients that submit transactions until the run stops"));
     } else {
