@@ -283,6 +283,14 @@ fn the_built_in_learns_digits_and_puts_its_twins_on_the_ledger() {
     assert!(text.to_lowercase().matches("twin").count() >= 40);
 }
 
+#[test]
+fn plans_steer_a_buffered_federation() {
+    let [random, greedy] = ["random", "greedy"]
+        .map(|name| policy(name).set(&["federation.mode=buffered", "stop.rounds=60"]).run());
+    assert!(greedy.metric("federation.accuracy") > 0.9 && greedy.metric("allocation.plans") > 1.0);
+    assert!(greedy.metric("allocation.cost") < random.metric("allocation.cost"));
+}
+
 const RESTLESS: &[&str] = &[
     "radio.speed=2..20 m/s",
     "allocation.edge_training=true",
