@@ -6,14 +6,17 @@ use edgetwin_world::slotted::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::channel::{ToSensor, ToStation, slot_at};
+use super::NAME;
 use super::logs::{Logs, Seen};
+use super::metrics::{ALERTS, SLOTS};
 use super::planning::{Forecasting, Plan, Planning};
+use super::plant::slot_at;
 use super::record::{Fact, Window};
+use super::sensor::ToSensor;
 use super::settings::{Collection, Settings, WhatIf};
-use super::{ALERTS, NAME, SLOTS};
+use super::station::ToStation;
 use crate::fleet::Cpu;
-use crate::ledger::{Digest, Submit, Transaction};
+use crate::ledger::{Connection, Digest, Transaction};
 
 /// What the twin is told.
 pub(super) struct Brief {
@@ -25,7 +28,7 @@ pub(super) struct Brief {
     pub planning_cycles: f64,
     pub sensors: Addresses<ToSensor>,
     pub station: Address<ToStation>,
-    pub ledger: Option<Address<Submit>>,
+    pub ledger: Option<Connection>,
 }
 
 impl Brief {
@@ -74,14 +77,18 @@ pub(super) struct Twin {
     brief: Fixed<Brief>,
     logs: Logs,
     latest: Seen,
+    /// How many slots it has seen.
     closed: usize,
     /// Its arrivals go on learning after the plan is made, to serve as the monitor's baseline.
     posterior: Posterior,
+    /// How many of the station's logs it has learned from.
     heard: usize,
+    /// The first slot whose log from the station is not a repeat.
     next_heard: u64,
     /// The probability that it chose for the slot now running.
     probe: f64,
     planning: Option<Deferred<Planning>>,
+    /// Each cluster's arrivals in the window that is filling.
     windows: Vec<Vec<Cell>>,
     /// Forecasts whose horizon has not passed, with the running count of overflows since each.
     forecasts: Vec<(Deferred<Forecasting>, Vec<usize>)>,
@@ -140,7 +147,7 @@ impl Twin {
         let follows = self.latest.state.slot == before.state.slot + 1;
         for cluster in self.brief.layout.clusters() {
             let row_is_known =
-                !cluster.is_markov() || follows && before.covers(cluster.sensors.clone());
+                !cluster.is_markov() || (follows && before.covers(cluster.sensors.clone()));
             if row_is_known && self.latest.covers(cluster.sensors.clone()) {
                 self.posterior.observe(self.latest.state.arrivals(cluster, &before.state));
             }
@@ -207,13 +214,7 @@ impl Twin {
         cx.mark("policy deployed");
         if let Some(ledger) = self.brief.ledger {
             let (name, digest) = ("access policy".into(), Digest::of_value(&plan.policy));
-            cx.send(
-                ledger,
-                Submit {
-                    transaction: Transaction::Record { name, number: from, digest },
-                    reply: None,
-                },
-            );
+            ledger.submit(Transaction::Record { name, number: from, digest }, cx);
         }
         cx.sync().deployment = Some(Deployment { plan, policy, from });
     }

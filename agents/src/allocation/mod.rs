@@ -6,20 +6,22 @@
 //! round really took is measured by a monitor, which alone compares the twins with the truth.
 
 mod audit;
+mod build;
 mod drl;
+mod feasibility;
 mod finish;
 mod metrics;
 mod network;
 mod picture;
 mod planner;
+mod reporter;
 mod settings;
 mod setup;
 mod status;
 mod twin;
 mod twin_world;
 
-pub use settings::{A3c, Drl, Kind, Lyapunov, Settings};
-
+use self::settings::Settings;
 use crate::scenario::{Family, Section};
 
 /// This family's registration.
@@ -28,5 +30,5 @@ pub const FAMILY: Family = Family {
     sections: &[Section::of::<Settings>("allocation")],
     needs: &["radio", "fleet", "task", "federation"],
     metrics: metrics::ALL,
-    build: setup::build,
+    build: build::build,
 };

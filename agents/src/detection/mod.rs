@@ -14,6 +14,7 @@ mod evidence;
 mod guard;
 mod liar;
 mod metrics;
+mod networks;
 mod server;
 mod settings;
 mod setup;
@@ -26,17 +27,17 @@ use edgetwin_runtime::{Fixed, Simulation, Time, random};
 
 use self::audit::Audit;
 use self::corpus::Corpus;
-use self::detector::Networks;
 use self::emitter::Emitter;
+use self::networks::Networks;
 use self::server::Server;
-pub use self::settings::{DetectorKind, Settings, Traffic, TrainedBy};
+use self::settings::{DetectorKind, Settings, TrainedBy};
 use self::setup::Setup;
 use self::trainer::Trainer;
 use crate::federation::task::Subject;
 use crate::federation::{self, Global, Subscribers};
 use crate::fleet::Fleet;
 use crate::ledger::keys::Keys;
-use crate::ledger::{self, Committed, Kind};
+use crate::ledger::{self, Committed, Connection, Kind};
 use crate::scenario::{Family, FaultKind, Problem, Results, Section, Stage, Tolerance};
 
 /// This family's registration.
@@ -84,7 +85,7 @@ fn prepare(stage: &mut Stage) -> Result<Setup, Problem> {
     settings.check(fleet.edges.count(), has_federation)?;
     let corpus = Corpus::load(settings, stage)?;
     let (seed, stop) = (stage.cast.seed(), &stage.scenario.header.stop);
-    let lasts = if stop.time.is_some() { Time::NEVER } else { USUAL_LENGTH };
+    let finish_at = if stop.time.is_some() { Time::NEVER } else { USUAL_LENGTH };
     let trainer = (settings.detector != DetectorKind::None).then(|| {
         let cloud = fleet.cloud_node(stage);
         stage.cast.addresses::<Trainer>(cloud).at(0)
@@ -96,11 +97,12 @@ fn prepare(stage: &mut Stage) -> Result<Setup, Problem> {
         keys: Keys::keyed_hash(random::mix(seed, random::key(NAME))),
         liars: settings.liars(fleet.edges.count()),
         servers: stage.cast.addresses::<Server>(fleet.edges),
-        ledger: ledger::connect(stage, fleet.edges).expect("this family needs the ledger"),
+        ledger: Connection::without_replies(stage, fleet.edges)
+            .expect("this family needs the ledger"),
         seed,
         fleet,
         corpus,
-        lasts,
+        finish_at,
         has_federation,
         trainer,
     })

@@ -4,13 +4,13 @@ use edgetwin_runtime::{Address, Addresses, Scope, Time};
 
 use super::Settings;
 use super::corpus::Corpus;
-use super::detector::Networks;
 use super::evidence::{Alert, Flow, Standard};
+use super::networks::Networks;
 use super::server::ToServer;
 use super::trainer::{Release, ToTrainer};
 use crate::fleet::{Cpu, Fleet};
 use crate::ledger::keys::Keys;
-use crate::ledger::{Digest, Submit, Transaction};
+use crate::ledger::{Connection, Digest, Transaction};
 
 /// Servers and the cloud have vector units.
 const OPERATIONS_PER_CYCLE: f64 = 8.0;
@@ -26,10 +26,10 @@ pub struct Setup {
     /// How many servers may lie.
     pub liars: usize,
     /// When the family counts as finished.
-    pub lasts: Time,
+    pub finish_at: Time,
     pub has_federation: bool,
     pub servers: Addresses<ToServer>,
-    pub ledger: Addresses<Submit>,
+    pub ledger: Connection,
     /// `None` when the fleet is undefended.
     pub trainer: Option<Address<ToTrainer>>,
 }
@@ -52,18 +52,12 @@ impl Setup {
     }
 
     pub fn submit_alert(&self, alert: &Alert, cx: &mut Scope) {
-        self.submit(
-            Transaction::Alert { device: alert.device, evidence: Digest::of_value(&alert.flows) },
-            cx,
-        );
-    }
-
-    pub fn submit(&self, transaction: Transaction, cx: &mut Scope) {
-        cx.send(self.ledger.at(cx.index()), Submit { transaction, reply: None });
+        let evidence = Digest::of_value(&alert.flows);
+        self.ledger.submit(Transaction::Alert { device: alert.device, evidence }, cx);
     }
 }
 
 /// Books this many multiply-adds on a server's CPU, and returns how long from now they end.
-pub fn compute(cpu: Cpu, operations: f64, cx: &mut Scope) -> Time {
+pub fn book(cpu: Cpu, operations: f64, cx: &mut Scope) -> Time {
     cpu.run(operations / OPERATIONS_PER_CYCLE, cx)
 }

@@ -1,100 +1,14 @@
 //! How other families use the ledger: through a client part that it puts on their own nodes.
 
-use std::fmt;
-
-use edgetwin_runtime::{Address, Addresses, AgentId, Group, Scope};
+use edgetwin_runtime::{Addresses, Agent, AgentId, Group, Scope};
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
-use super::client::{Client, Subscription};
+use super::client::{Client, Submit, Subscription};
 use super::digest::Digest;
 use super::judge::Fact;
-use super::pbft::quorum;
+use super::transaction::{Kind, Transaction};
 use crate::scenario::Stage;
-
-/// Something to be committed. The ledger adds who submitted it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[allow(missing_docs)]
-pub enum Transaction {
-    /// An edge server's aggregate of updates to this version of the model, and how they were trained.
-    Aggregate {
-        version: u64,
-        digest: Digest,
-        samples: u64,
-        epochs: u64,
-        batch: u64,
-        learning_rate: f64,
-    },
-    /// A global model, which takes effect once it is committed.
-    GlobalModel { version: u64, digest: Digest },
-    /// The state of a server's digital twins in some period.
-    TwinState { period: u64, digest: Digest },
-    /// A version of what the robots have learned.
-    Knowledge { version: u64, digest: Digest },
-    /// A server holds a device to be an intruder.
-    Alert { device: u32, evidence: Digest },
-    /// A device is shut out.
-    Quarantine { device: u32 },
-    /// Whatever a family of your own wants on record.
-    Record { name: String, number: u64, digest: Digest },
-    /// The stand-alone workload's filler.
-    Note { lane: u32, number: u64 },
-    /// A note that the workload's clients subscribe to.
-    Milestone { lane: u32, number: u64 },
-}
-
-/// The kinds of [`Transaction`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[allow(missing_docs)]
-pub enum Kind {
-    Aggregate,
-    GlobalModel,
-    TwinState,
-    Knowledge,
-    Alert,
-    Quarantine,
-    Record,
-    Note,
-    Milestone,
-}
-
-impl Transaction {
-    /// Its kind.
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::Aggregate { .. } => Kind::Aggregate,
-            Self::GlobalModel { .. } => Kind::GlobalModel,
-            Self::TwinState { .. } => Kind::TwinState,
-            Self::Knowledge { .. } => Kind::Knowledge,
-            Self::Alert { .. } => Kind::Alert,
-            Self::Quarantine { .. } => Kind::Quarantine,
-            Self::Record { .. } => Kind::Record,
-            Self::Note { .. } => Kind::Note,
-            Self::Milestone { .. } => Kind::Milestone,
-        }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// Asks the client part on the sender's own node to commit a transaction.
-///
-/// The part retries until the transaction is committed, exactly once; any number may be open, and
-/// they may commit in any order. A crash of the node forgets the open ones, which may still commit,
-/// so one that is submitted again after a restart can be on the ledger twice.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Submit {
-    /// What to commit.
-    pub transaction: Transaction,
-    /// The part of this node to tell when it is committed.
-    pub reply: Option<Address<Committed>>,
-}
 
 /// A transaction that f+1 replicas have said is committed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,11 +35,40 @@ impl Users {
     }
 }
 
-/// Where each node of `group` submits its transactions, or `None` if the scenario has no ledger.
-pub fn connect(stage: &mut Stage, group: Group) -> Option<Addresses<Submit>> {
-    stage.scenario.section::<Settings>()?;
-    stage.entry::<Users>().of(group);
-    Some(stage.cast.port::<Client, Submit>(group))
+/// The way from the nodes of one group to the ledger.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Connection {
+    clients: Addresses<Submit>,
+    replies: Option<Addresses<Committed>>,
+}
+
+impl Connection {
+    /// Connects part `A` of `group`, which is told when each of its transactions is committed.
+    /// `None` if the scenario has no ledger.
+    pub fn new<A: Agent<Message: From<Committed>>>(
+        stage: &mut Stage,
+        group: Group,
+    ) -> Option<Self> {
+        let Connection { clients, .. } = Self::without_replies(stage, group)?;
+        Some(Connection { clients, replies: Some(stage.cast.port::<A, Committed>(group)) })
+    }
+
+    /// The same for parts that need not hear of their commits.
+    pub fn without_replies(stage: &mut Stage, group: Group) -> Option<Self> {
+        stage.scenario.section::<Settings>()?;
+        stage.entry::<Users>().of(group);
+        Some(Connection { clients: stage.cast.port::<Client, Submit>(group), replies: None })
+    }
+
+    /// Commits a transaction in the name of this node, which must be of the connected group.
+    ///
+    /// It is retried until it is committed, exactly once; any number may be open, and they may
+    /// commit in any order. A crash of the node forgets the open ones, which may still commit, so
+    /// one that is submitted again after a restart can be on the ledger twice.
+    pub fn submit(self, transaction: Transaction, cx: &mut Scope) {
+        let reply = self.replies.map(|replies| replies.at(cx.index()));
+        cx.send(self.clients.at(cx.index()), Submit { transaction, reply });
+    }
 }
 
 /// Has each of `subscribers` told of every committed transaction of this kind, if there is a ledger.
@@ -147,11 +90,6 @@ pub(super) fn subscribe_first(
 
 /// States that this node now acts on `transaction`, a global model or knowledge. The run fails
 /// with the invariant `committed before use` unless the ledger holds it.
-pub fn rely_on(transaction: &Transaction, cx: &mut Scope) {
+pub(crate) fn rely_on(transaction: &Transaction, cx: &mut Scope) {
     cx.fact(Fact::InUse(transaction.kind(), Digest::of_value(transaction)));
-}
-
-/// How many faulty replicas the scenario's ledger withstands, if it has one.
-pub fn tolerated(stage: &Stage) -> Option<usize> {
-    stage.scenario.section::<Settings>().map(|settings| quorum::tolerated(settings.nodes))
 }

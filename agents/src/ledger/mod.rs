@@ -1,6 +1,6 @@
 //! A PBFT ledger, on which the other families record what they do.
 //!
-//! A family reaches it through [`connect`] and [`subscribe`]. [`verify_chain`] checks the file that
+//! A family reaches it through a [`Connection`] and [`subscribe`]. [`verify_chain`] checks the file that
 //! a run leaves.
 
 mod api;
@@ -16,14 +16,19 @@ mod metrics;
 mod pbft;
 mod replica;
 mod report;
+mod scribe;
 mod settings;
+mod transaction;
 mod verify;
 mod workload;
+
+use std::collections::BTreeSet;
 
 use edgetwin_runtime::{Link, Time};
 
 use self::api::Users;
-pub use self::api::{Committed, Kind, Submit, Transaction, connect, rely_on, subscribe, tolerated};
+pub(crate) use self::api::rely_on;
+pub use self::api::{Committed, Connection, subscribe};
 pub use self::chain::CHAIN_FILE;
 use self::client::Client;
 use self::cluster::Cluster;
@@ -32,15 +37,18 @@ use self::judge::Judge;
 use self::keys::Keys;
 use self::pbft::{Rules, quorum};
 use self::replica::{PRIMARY, Replica};
-use self::report::Scribe;
-pub use self::settings::Settings;
+use self::scribe::Scribe;
+use self::settings::Settings;
+pub use self::transaction::{Kind, Transaction};
 pub use self::verify::{Damage, Verified, verify_chain};
 use crate::scenario::{Family, FaultKind, Problem, Section, Stage, Tolerance};
 
+const NAME: &str = "ledger";
+
 /// This family's registration.
-pub const FAMILY: Family = Family {
-    name: "ledger",
-    sections: &[Section::of::<Settings>("ledger")],
+pub(crate) const FAMILY: Family = Family {
+    name: NAME,
+    sections: &[Section::of::<Settings>(NAME)],
     needs: &[],
     metrics: &metrics::ALL,
     build,
@@ -78,8 +86,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     let subscriptions = || users.iter().flat_map(|(_, subscriptions)| subscriptions);
     let subscribers =
         subscriptions().flat_map(|subscription| subscription.parts.iter().take(subscription.count));
-    let subscribers: std::collections::BTreeSet<_> =
-        subscribers.map(|part| part.id().number()).collect();
+    let subscribers: BTreeSet<_> = subscribers.map(|part| part.id().number()).collect();
     let seed = stage.cast.seed();
     let rules = Rules {
         replicas: nodes,

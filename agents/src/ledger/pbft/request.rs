@@ -5,15 +5,14 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::api::Transaction;
 use crate::ledger::digest::Digest;
 use crate::ledger::keys::{Keys, Signed, Statement};
+use crate::ledger::transaction::Transaction;
 
 /// A client, and the number that it gave a request. It never uses a number twice.
 pub type RequestId = (u32, u64);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-
 pub struct Request {
     pub client: u32,
     pub number: u64,
