@@ -5,8 +5,6 @@ pub(crate) mod number;
 mod page;
 mod timeline;
 
-use std::collections::BTreeMap;
-
 pub(crate) use draw::thin::thinned;
 use edgetwin_agents::figure::{Axis, Chart, Content, Figure, Logged, Series, Table};
 use edgetwin_agents::scenario::Scenario;
@@ -18,8 +16,6 @@ pub(crate) use page::{Page, numeric_columns};
 use crate::{Outcome, RunStatus};
 
 const MOST_TILES: usize = 12;
-/// A metric that more agents than this have logged is drawn as one series.
-const MOST_AGENTS: usize = 12;
 
 pub(crate) fn render(scenario: &Scenario, outcome: &Outcome) -> String {
     let summary = &outcome.summary;
@@ -123,21 +119,10 @@ fn metrics_table(outcome: &Outcome) -> Figure {
 fn chart(logged: &Logged, outcome: &Outcome) -> Option<Chart> {
     let mut chart = Chart::new(Axis::time(), logged.y.clone());
     for (metric, legend) in &logged.metrics {
-        let mut agents = BTreeMap::<_, Vec<_>>::new();
-        let rows = || outcome.metrics.series(metric);
-        for row in rows().filter(|_| logged.per_agent) {
-            agents.entry(row.agent).or_default().push((row.at.secs(), row.value));
-        }
-        if (2..=MOST_AGENTS).contains(&agents.len()) {
-            for (agent, points) in agents {
-                let agent = outcome.roster.name(agent);
-                let name =
-                    if logged.metrics.len() > 1 { format!("{legend}, {agent}") } else { agent };
-                chart = chart.series(Series::new(name, logged.stroke, points));
-            }
-        } else if rows().next().is_some() {
-            let points = rows().map(|row| (row.at.secs(), row.value));
-            chart = chart.series(Series::new(legend, logged.stroke, points));
+        let points = outcome.metrics.series(metric).map(|row| (row.at.secs(), row.value));
+        let series = Series::new(legend, logged.stroke, points);
+        if !series.points.is_empty() {
+            chart = chart.series(series);
         }
     }
     (!chart.series.is_empty()).then_some(chart)
