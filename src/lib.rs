@@ -21,6 +21,7 @@ mod error;
 mod fetch;
 mod files;
 mod interrupt;
+mod overrides;
 mod reference;
 mod report;
 mod run;

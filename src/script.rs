@@ -8,7 +8,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use edgetwin_agents::scenario::{Problem, Registry, Scenario, closest, tidy_key};
 use toml::de::{DeTable, DeValue};
 
-use crate::{Edgetwin, Error};
+use crate::{Edgetwin, Error, overrides};
 
 const MOST_BYTES: u64 = 4 << 20;
 
@@ -110,14 +110,7 @@ impl Source {
             let (key, value) = item.split_once('=').ok_or_else(|| {
                 Error::input(format!("`--set {item}` has no value; write KEY=VALUE, such as `--set devices.count=100`"))
             })?;
-            // No setting takes the number NaN, and `nan` is the name of an attack.
-            let parsed = value
-                .trim()
-                .parse::<toml::Value>()
-                .ok()
-                .filter(|value| !value.as_float().is_some_and(f64::is_nan));
-            let value = parsed.unwrap_or_else(|| value.trim().into());
-            Registry::set(&mut table, key, value).map_err(|problem| self.explain(problem))?;
+            overrides::set(&mut table, key, value).map_err(|problem| self.explain(problem))?;
         }
         if !self.overrides.is_empty() {
             registry.conform(&mut table, Path::new("")).map_err(|problem| self.explain(problem))?;
@@ -149,27 +142,25 @@ impl Source {
     }
 
     fn explain(&self, problem: Problem) -> Error {
-        let parts = |key: &str| key.split('.').map(tidy_key).collect::<Vec<_>>();
-        let key = parts(&problem.key);
-        let sets_key = |item: &&String| {
-            let set = parts(item.split('=').next().unwrap_or_default());
-            !problem.key.is_empty() && (set.starts_with(&key) || key.starts_with(&set))
-        };
-        if let Some(item) = self.overrides.iter().rev().find(sets_key) {
+        if let Some(item) = overrides::that_sets(&self.overrides, &problem.key) {
             return self.render(&format!("--set {item}: {}", problem.message), problem.help, None);
         }
         let place = if problem.key.is_empty() { &self.origin } else { &problem.key };
-        self.render(&format!("{place}: {}", problem.message), problem.help, self.locate(&key))
+        self.render(
+            &format!("{place}: {}", problem.message),
+            problem.help,
+            self.locate(&problem.key),
+        )
     }
 
     /// Where as much of `key` as the text has is written.
-    fn locate(&self, key: &[String]) -> Option<Range<usize>> {
+    fn locate(&self, key: &str) -> Option<Range<usize>> {
         let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
         let (mut value, mut found) = (&root, None);
-        for part in key {
+        for part in overrides::key_parts(key) {
             let next = match value {
                 DeValue::Table(table) => {
-                    let entry = table.iter().find(|(key, _)| tidy_key(key.get_ref()) == *part);
+                    let entry = table.iter().find(|(key, _)| tidy_key(key.get_ref()) == part);
                     entry.map(|(key, value)| {
                         (key.span().start..key.span().end.max(value.span().end), value)
                     })

@@ -1,7 +1,6 @@
 //! Loaded data, kept so that the runs of one command share it.
 
 use std::cell::Cell;
-use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -47,9 +46,5 @@ impl Store for Loader<'_> {
         let loaded = self.cache.entry(key).get_or_init(load).clone();
         self.spent.set(before + start.elapsed());
         loaded.inspect_err(|_| self.cache.forget(key))
-    }
-
-    fn read(&self, path: &Path) -> std::io::Result<Vec<u8>> {
-        std::fs::read(path)
     }
 }

@@ -1,6 +1,6 @@
 //! What a scenario offers to a fault search: its agents, its length, and how much harm it claims to survive.
 
-use edgetwin_agents::scenario::{FaultKind, Production};
+use edgetwin_agents::scenario::{FaultKind, Production, is_role_of};
 use edgetwin_runtime::{Effect, Group, Time};
 
 pub(super) struct Terrain {
@@ -59,10 +59,6 @@ impl Terrain {
             longest_delay: (span * 0.5).min(production.cast.stop.patience * 0.05),
         }
     }
-}
-
-fn is_role_of(role: &str, group: &str) -> bool {
-    role.split('.').next() == Some(group)
 }
 
 /// How many of a group's agents the scenario's own faults already break for good or make misbehave.

@@ -1,8 +1,7 @@
 //! The combinations of values that `--vary` asks for.
 
-use edgetwin_agents::scenario::tidy_key;
-
 use crate::Error;
+use crate::overrides::key_parts;
 
 const MOST_SETTINGS: usize = 10_000;
 
@@ -121,7 +120,7 @@ impl Grid {
 }
 
 fn tidy(key: &str) -> String {
-    key.split('.').map(tidy_key).collect::<Vec<_>>().join(".")
+    key_parts(key).join(".")
 }
 
 /// Splits at commas, but not at those inside a TOML string, array or table.

@@ -14,7 +14,7 @@ use super::{Problem, Stage};
 /// Agents that take part in a run when the scenario has any of their sections.
 #[derive(Clone, Copy)]
 pub struct Family {
-    /// Its name.
+    /// The name by which other families need it.
     pub name: &'static str,
     /// Its sections of the scenario file.
     pub sections: &'static [Section],
@@ -49,7 +49,7 @@ type Parser = fn(&str, toml::Value) -> Result<Arc<dyn AnySettings>, Problem>;
 /// One `[section]` of the scenario file.
 #[derive(Clone, Copy)]
 pub struct Section {
-    /// Its name.
+    /// What stands between the brackets.
     pub name: &'static str,
     /// Its JSON Schema, with nothing by reference.
     pub schema: fn() -> Schema,

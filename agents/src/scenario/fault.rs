@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::quantity::{Duration, Seconds, Spread};
-use super::{Problem, Stage, Target};
+use super::{Problem, Stage, Target, is_role_of};
 
 /// What a fault does.
 #[derive(
@@ -61,11 +61,14 @@ pub struct Poison {
 /// How a Byzantine agent lies; the [affliction](edgetwin_runtime::Scope::affliction) of a `byzantine` fault.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[allow(missing_docs)]
 pub enum Behaviour {
+    /// It hears everything and says nothing.
     Silent,
+    /// A replica tells half of the others that each slot holds a no-op.
     Equivocate,
+    /// A replica runs as two copies under one key, which different replicas hear.
     Twin,
+    /// A replica makes half of its messages small, validly signed lies.
     Mutate,
 }
 
@@ -109,21 +112,19 @@ pub struct FaultSettings {
 impl FaultSettings {
     /// A fault that lasts the whole run, with every other key at its default.
     pub fn new(kind: FaultKind, target: Target) -> Self {
-        let (at, when, lasts, factor, one_way, rate, by, attack, scale, behaviour) =
-            Default::default();
         FaultSettings {
             kind,
             target,
-            at,
-            when,
-            lasts,
-            factor,
-            one_way,
-            rate,
-            by,
-            attack,
-            scale,
-            behaviour,
+            at: None,
+            when: None,
+            lasts: None,
+            factor: None,
+            one_way: None,
+            rate: None,
+            by: None,
+            attack: None,
+            scale: None,
+            behaviour: None,
         }
     }
 
@@ -191,33 +192,32 @@ impl FaultSettings {
         let (targets, roles) =
             self.target.resolve(roster, &stage.roles, stage.cast.seed(), &key("target"))?;
         let effect = self.effect();
-        if matches!(effect, Effect::Behave(_)) {
-            let able = |group| stage.allowed.contains(&(self.kind, group));
-            let hit = |(name, group): &(&str, edgetwin_runtime::Group)| {
-                roles.iter().any(|role| role.starts_with(name))
-                    || targets.iter().any(|id| group.index_of(id).is_some())
-            };
-            if let Some((name, _)) = roster.groups().filter(|group| !able(group.1)).find(hit) {
-                let able: Vec<_> =
-                    roster.groups().filter(|group| able(group.1)).map(|group| group.0).collect();
-                let problem = Problem::new(
-                    key("target"),
-                    format!("`{name}` cannot have a `{}` fault here", self.kind),
-                );
-                return Err(problem.help(match self.kind {
-                    _ if !able.is_empty() => format!("it can hit: {}", able.join(", ")),
-                    FaultKind::Poison => "it needs a [federation] section".to_owned(),
-                    FaultKind::Byzantine => "it needs a [ledger] section".to_owned(),
-                    _ => "it needs a [detection] section".to_owned(),
-                }));
-            }
+        let lasts = self.lasts.map_or(Time::NEVER, Duration::time);
+        let fault = Fault { effect, trigger, lasts, targets, roles };
+        if matches!(fault.effect, Effect::Behave(_)) {
+            self.check_acted_out(&fault, stage, &key("target"))?;
         }
-        Ok(Fault {
-            effect,
-            trigger,
-            lasts: self.lasts.map_or(Time::NEVER, Duration::time),
-            targets,
-            roles,
-        })
+        Ok(fault)
+    }
+
+    /// A misbehaviour can hit only the groups whose parts [act it out](Stage::allow).
+    fn check_acted_out(&self, fault: &Fault, stage: &Stage, key: &str) -> Result<(), Problem> {
+        let groups = stage.cast.roster().groups();
+        let (able, unable): (Vec<_>, Vec<_>) =
+            groups.partition(|&(_, group)| stage.allowed.contains(&(self.kind, group)));
+        let hit = unable.into_iter().find(|&(name, group)| {
+            fault.roles.iter().any(|role| is_role_of(role, name))
+                || fault.targets.iter().any(|id| group.index_of(id).is_some())
+        });
+        let Some((name, _)) = hit else { return Ok(()) };
+        let able: Vec<_> = able.into_iter().map(|(name, _)| name).collect();
+        let problem =
+            Problem::new(key, format!("`{name}` cannot have a `{}` fault here", self.kind));
+        Err(problem.help(match self.kind {
+            _ if !able.is_empty() => format!("it can hit: {}", able.join(", ")),
+            FaultKind::Poison => "it needs a [federation] section".to_owned(),
+            FaultKind::Byzantine => "it needs a [ledger] section".to_owned(),
+            _ => "it needs a [detection] section".to_owned(),
+        }))
     }
 }

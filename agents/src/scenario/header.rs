@@ -34,14 +34,13 @@ pub struct Header {
 
 impl Default for Header {
     fn default() -> Self {
-        let (stop, runtime) = Default::default();
         Header {
             format: 1,
             name: None,
             seed: 1,
             expect: Vec::new(),
-            stop,
-            runtime,
+            stop: StopSettings::default(),
+            runtime: RuntimeSettings::default(),
             trace: None,
             faults: Vec::new(),
         }
@@ -69,7 +68,7 @@ pub struct StopSettings {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RuntimeSettings {
-    /// How many ractor actors carry the agents: a number, "per-agent", or "auto", which is one for each agent up to 256 agents and one for each thread above that.
+    /// How many ractor actors carry the agents.
     pub hosts: Hosts,
     /// The real time between snapshots for `resume`. It is stretched to keep their cost under 5%.
     pub snapshot_every: Duration,
@@ -95,11 +94,13 @@ pub struct TraceSettings {
 /// The values of `runtime.hosts`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", expecting = "expected \"auto\", \"per-agent\" or a number")]
-#[allow(missing_docs)]
 pub enum Hosts {
+    /// One for each agent up to 256 agents, and one for each thread above that.
     #[default]
     Auto,
+    /// One for each agent.
     PerAgent,
+    /// This many.
     #[serde(untagged)]
     Count(#[schemars(range(min = 1))] usize),
 }

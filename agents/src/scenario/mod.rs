@@ -1,4 +1,4 @@
-//! How a scenario becomes a cast: its settings, and the stage on which families build.
+//! How a scenario file becomes a cast of agents.
 //!
 //! A [`Family`] declares sections of the scenario file and a function that adds its agents to the
 //! [`Stage`]. The [`Registry`] of families parses a TOML table into a [`Scenario`], and
@@ -9,8 +9,10 @@ mod family;
 mod fault;
 mod header;
 mod problem;
+mod production;
 pub mod quantity;
 mod registry;
+mod resolved;
 mod results;
 mod stage;
 mod target;
@@ -22,8 +24,10 @@ pub use fault::{Attack, Behaviour, FaultKind, FaultSettings, Intrusion, Poison};
 pub use header::{Header, Hosts, RuntimeSettings, StopSettings, TraceSettings};
 pub(crate) use problem::check_ranges;
 pub use problem::{Problem, closest};
-pub use registry::{Registry, Scenario};
+pub use production::Production;
+pub use registry::Registry;
+pub use resolved::Scenario;
 pub use results::{Contents, Finisher, NETWORK_METRICS, Results};
-pub use stage::{Loaded, Production, Stage, Store};
-pub use target::Target;
+pub use stage::{Loaded, Stage, Store};
+pub use target::{Target, is_role_of};
 pub use tolerance::Tolerance;

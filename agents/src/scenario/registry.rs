@@ -1,47 +1,16 @@
-//! The known families, and the scenarios that can be made of them.
+//! The families that a scenario can use.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use schemars::Schema;
 use toml::{Table, Value};
 
-use super::conform::{conform, keys, tidy_key, tidy_table};
-use super::family::{self, AnySettings};
-use super::{Family, Header, Loaded, Problem, Production, Section, Settings, Stage, Store};
-
-/// Every setting of a run, checked and with defaults filled in. Cloning is cheap.
-#[derive(Clone)]
-pub struct Scenario {
-    /// The seed, limits, expectations and faults.
-    pub header: Header,
-    families: Vec<Family>,
-    sections: Vec<(&'static str, Arc<dyn AnySettings>)>,
-}
-
-impl Scenario {
-    /// The section of type `T`, if its family takes part.
-    pub fn section<T: Settings>(&self) -> Option<&T> {
-        self.sections.iter().find_map(|(_, settings)| (&**settings as &dyn Any).downcast_ref())
-    }
-
-    /// The families that take part.
-    pub fn families(&self) -> &[Family] {
-        &self.families
-    }
-
-    /// Every setting as a scenario file, which repeats the run.
-    pub fn to_toml(&self) -> String {
-        let mut table = Table::try_from(&self.header).expect("the header was read from TOML");
-        let faults = table.remove("fault");
-        table.extend(
-            self.sections.iter().map(|(name, settings)| (name.to_string(), settings.to_toml())),
-        );
-        table.extend(faults.map(|faults| ("fault".to_owned(), faults)));
-        table.to_string()
-    }
-}
+use super::conform::{conform, keys, tidy_table};
+use super::family;
+use super::{Family, Header, Loaded, Problem, Production, Scenario, Section, Stage, Store};
 
 /// The families that scenarios can use, with whatever else the program has registered for them.
 #[derive(Clone)]
@@ -67,7 +36,7 @@ impl Registry {
         self.extensions.push(Arc::new(extension));
     }
 
-    /// The families.
+    /// The families, in the order in which they are built.
     pub fn families(&self) -> &[Family] {
         &self.families
     }
@@ -143,50 +112,26 @@ impl Registry {
         }
     }
 
-    /// Sets the dotted `key` of a conformed `table`, adding sections as needed. A number picks a
-    /// list's item, from 0.
-    pub fn set(table: &mut Table, key: &str, value: Value) -> Result<(), Problem> {
-        let mut root = Value::Table(std::mem::take(table));
-        let mut place = &mut root;
-        for part in key.split('.').take(16).map(tidy_key) {
-            if !place.is_array() && !place.is_table() {
-                *place = Value::Table(Table::new());
+    /// The families with a section in `table`, and all that they need, in the order of building.
+    fn taking_part(&self, table: &Table) -> Vec<Family> {
+        let present = |family: &&Family| {
+            family.sections.iter().any(|section| table.contains_key(section.name))
+        };
+        let mut waiting: Vec<_> = self.families.iter().filter(present).collect();
+        let mut names = BTreeSet::new();
+        while let Some(family) = waiting.pop() {
+            if names.insert(family.name) {
+                waiting.extend(
+                    self.families.iter().filter(|other| family.needs.contains(&other.name)),
+                );
             }
-            place = match place {
-                Value::Table(table) => {
-                    table.entry(part).or_insert_with(|| Value::Table(Table::new()))
-                }
-                list => {
-                    let item = part.parse::<usize>().ok().and_then(|index| list.get_mut(index));
-                    item.ok_or_else(|| {
-                        Problem::new(key, format!("the list has no item `{part}`"))
-                            .help("items count from 0")
-                    })?
-                }
-            };
         }
-        *place = value;
-        *table = root.try_into().map_err(|error| Problem::new(key, error))?;
-        Ok(())
+        self.families.iter().filter(|family| names.contains(family.name)).copied().collect()
     }
 
     /// Reads a conformed `table`.
     pub fn parse(&self, mut table: Table) -> Result<Scenario, Problem> {
-        let present = |family: &&Family| {
-            family.sections.iter().any(|section| table.contains_key(section.name))
-        };
-        let mut names: Vec<&str> =
-            self.families.iter().filter(present).map(|family| family.name).collect();
-        for _ in 0..self.families.len() {
-            let taking_part = self.families.iter().filter(|family| names.contains(&family.name));
-            let needed: Vec<_> = taking_part
-                .flat_map(|family| family.needs)
-                .filter(|name| !names.contains(name))
-                .collect();
-            names.extend(needed);
-        }
-        let families: Vec<Family> =
-            self.families.iter().filter(|family| names.contains(&family.name)).copied().collect();
+        let families = self.taking_part(&table);
         let sections = families.iter().flat_map(|family| family.sections).map(|section| {
             let value = table.remove(section.name).unwrap_or_else(|| Value::Table(Table::new()));
             if !value.is_table() {

@@ -58,10 +58,15 @@ pub struct Results {
 impl Results {
     /// The results of `simulation` after each of `finishers` has had its say.
     pub fn gather(simulation: &Simulation, finishers: Vec<Finisher>, wanted: bool) -> Self {
-        let (metrics, ended, (figures, files, warnings)) =
-            (simulation.metrics().clone(), simulation.now(), Default::default());
-        let mut results =
-            Results { metrics, figures, files, wanted, warnings, failure: None, ended };
+        let mut results = Results {
+            metrics: simulation.metrics().clone(),
+            figures: Vec::new(),
+            files: Vec::new(),
+            wanted,
+            warnings: Vec::new(),
+            failure: None,
+            ended: simulation.now(),
+        };
         // Later families build on earlier ones, so their figures are the more telling and come first.
         finishers.into_iter().rev().for_each(|finish| finish(simulation, &mut results));
         let tally = simulation.tally();

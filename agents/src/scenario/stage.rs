@@ -1,20 +1,17 @@
-//! Where families build a run, and find each other's work.
+//! What a family builds its part of a run on.
 
 use std::any::{Any, type_name};
 use std::path::Path;
 use std::sync::Arc;
 
-use edgetwin_runtime::{Cast, Condition, Group, Metric, Simulation, Time, TraceFilter};
+use edgetwin_runtime::{Cast, Condition, Group, Metric, Simulation, Time};
 
-use super::{
-    FaultKind, Finisher, NETWORK_METRICS, Problem, Results, Scenario, Settings, Tolerance,
-    TraceSettings,
-};
+use super::{FaultKind, Finisher, Problem, Results, Scenario, Settings, Tolerance};
 
 /// Something read from a file.
 pub type Loaded = Arc<dyn Any + Send + Sync>;
 
-/// The way to files, which keeps what one run has loaded for the next.
+/// Keeps what one run has loaded for the next.
 pub trait Store {
     /// The value kept under `key`, made by `load` if there is none.
     fn keep(
@@ -22,9 +19,6 @@ pub trait Store {
         key: &str,
         load: &mut dyn FnMut() -> Result<Loaded, Problem>,
     ) -> Result<Loaded, Problem>;
-
-    /// A whole file.
-    fn read(&self, path: &Path) -> std::io::Result<Vec<u8>>;
 }
 
 /// A run being built.
@@ -41,30 +35,10 @@ pub struct Stage<'a> {
     provided: Vec<Box<dyn Any>>,
     pub(super) roles: Vec<&'static str>,
     pub(super) allowed: Vec<(FaultKind, Group)>,
-    tolerances: Vec<Tolerance>,
-    finishers: Vec<Finisher>,
-    notes: Vec<String>,
-    goals: Vec<Condition>,
-}
-
-/// A scenario that has been built and checked, and is ready to run.
-pub struct Production {
-    /// The cast, with its faults and stop conditions.
-    pub cast: Cast,
-    /// What the families do at the end.
-    pub finishers: Vec<Finisher>,
-    /// The conditions that the final metrics must meet.
-    pub expectations: Vec<Condition>,
-    /// What the families claim to survive.
-    pub tolerances: Vec<Tolerance>,
-    /// The roles that a fault can target.
-    pub roles: Vec<&'static str>,
-    /// What will run, a line for each thing.
-    pub notes: Vec<String>,
-    /// The metrics that tell how far the run has come, each with its value at the end.
-    pub goals: Vec<Condition>,
-    /// The events to trace.
-    pub trace: Option<TraceFilter>,
+    pub(super) tolerances: Vec<Tolerance>,
+    pub(super) finishers: Vec<Finisher>,
+    pub(super) notes: Vec<String>,
+    pub(super) goals: Vec<Condition>,
 }
 
 impl<'a> Stage<'a> {
@@ -76,20 +50,19 @@ impl<'a> Stage<'a> {
     ) -> Self {
         let mut cast = Cast::new(scenario.header.seed);
         cast.stop.time = scenario.header.stop.time.map_or(cast.stop.time, |time| time.time());
-        let (provided, roles, allowed, tolerances, finishers, notes, goals) = Default::default();
         Stage {
             cast,
             scenario,
             keeps_files,
             store,
             extensions,
-            provided,
-            roles,
-            allowed,
-            tolerances,
-            finishers,
-            notes,
-            goals,
+            provided: Vec::new(),
+            roles: Vec::new(),
+            allowed: Vec::new(),
+            tolerances: Vec::new(),
+            finishers: Vec::new(),
+            notes: Vec::new(),
+            goals: Vec::new(),
         }
     }
 
@@ -118,7 +91,7 @@ impl<'a> Stage<'a> {
         let path = path.as_ref();
         let unreadable =
             |error| Problem::new(key, format!("cannot read {}: {error}", path.display()));
-        self.load(&path.to_string_lossy(), || self.store.read(path).map_err(unreadable))
+        self.load(&path.to_string_lossy(), || std::fs::read(path).map_err(unreadable))
     }
 
     /// The values of type `T` that the program registered, such as a user's own models or rules.
@@ -181,86 +154,5 @@ impl<'a> Stage<'a> {
     /// Has `finish` read the ended run and add final metrics, figures and files.
     pub fn on_finish(&mut self, finish: impl FnOnce(&Simulation, &mut Results) + 'static) {
         self.finishers.push(Box::new(finish));
-    }
-
-    fn condition(&self, text: &str, key: &str) -> Result<Condition, Problem> {
-        let condition: Condition = text.parse().map_err(|error| Problem::new(key, error))?;
-        let mut known =
-            self.cast.metrics().iter().chain(&NETWORK_METRICS).map(|metric| metric.name);
-        if known.clone().any(|name| name == condition.metric) {
-            return Ok(condition);
-        }
-        let problem =
-            Problem::new(key, format!("this scenario has no metric `{}`", condition.metric));
-        Err(problem.suggest(&condition.metric, &mut known))
-    }
-
-    /// A condition that can come to hold while the run goes on.
-    pub(super) fn live_condition(&self, text: &str, key: &str) -> Result<Condition, Problem> {
-        let condition = self.condition(text, key)?;
-        if NETWORK_METRICS.iter().any(|metric| metric.name == condition.metric) {
-            return Err(Problem::new(
-                key,
-                format!("`{}` is known only when the run has ended", condition.metric),
-            ));
-        }
-        Ok(condition)
-    }
-
-    pub(super) fn finish(mut self) -> Result<Production, Problem> {
-        let header = &self.scenario.header;
-        if self.cast.watched().is_empty() && self.cast.stop.time == Time::NEVER {
-            let problem = Problem::new("", "the scenario has nothing to run");
-            return Err(problem.help("add a section such as [federation] or [ledger], or start from `edgetwin new quickstart`"));
-        }
-        let limits = [("stop.rounds", header.stop.rounds), ("stop.updates", header.stop.updates)];
-        if let Some((key, _)) = limits
-            .iter()
-            .find(|limit| limit.1.is_some() && !self.cast.watched().contains(&"federation"))
-        {
-            return Err(Problem::new(
-                key,
-                "this limit counts a federation's work, and there is none",
-            )
-            .help("use `stop.time`"));
-        }
-        self.cast.stop.patience =
-            header.stop.patience.map_or(self.cast.stop.patience, |patience| patience.time());
-        if let Some(when) = &header.stop.when {
-            let condition = self.live_condition(when, "stop.when")?;
-            self.cast.stop.conditions.push(condition);
-        }
-        let faults =
-            header.faults.iter().enumerate().map(|(number, fault)| fault.resolve(number, &self));
-        self.cast.faults = faults.collect::<Result<_, _>>()?;
-        let expectations = header
-            .expect
-            .iter()
-            .enumerate()
-            .map(|(n, text)| self.condition(text, &format!("expect.{n}")));
-        let expectations = expectations.collect::<Result<_, _>>()?;
-        self.cast.declare(&NETWORK_METRICS);
-        let trace = header.trace.as_ref().map(|trace| self.trace_filter(trace)).transpose()?;
-        let Stage { cast, finishers, tolerances, roles, notes, goals, .. } = self;
-        Ok(Production { cast, finishers, expectations, tolerances, roles, notes, goals, trace })
-    }
-
-    fn trace_filter(&self, trace: &TraceSettings) -> Result<TraceFilter, Problem> {
-        let agents = trace.agents.as_ref().map(|agents| {
-            agents.resolve(self.cast.roster(), &[], self.cast.seed(), "trace.agents")
-        });
-        let (from, until) = (
-            trace.from.map_or(Time::ZERO, |at| at.time()),
-            trace.until.map_or(Time::NEVER, |at| at.time()),
-        );
-        if until <= from {
-            return Err(Problem::new("trace.until", "the trace ends before it begins"));
-        }
-        Ok(TraceFilter {
-            agents: agents.transpose()?.map(|(agents, _)| agents),
-            from,
-            until,
-            keep: 1_000_000,
-        })
     }
 }

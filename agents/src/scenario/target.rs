@@ -13,15 +13,15 @@ use super::Problem;
 /// as `ledger.primary`, or a list of those.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a target is text such as \"edge.1\", or a list of such")]
-#[allow(missing_docs)]
 pub enum Target {
+    /// One of those forms.
     One(String),
+    /// Every agent that any of these names.
     Several(Vec<String>),
 }
 
 impl Target {
-    /// Its items.
-    pub fn items(&self) -> &[String] {
+    fn items(&self) -> &[String] {
         match self {
             Target::One(item) => std::slice::from_ref(item),
             Target::Several(items) => items,
@@ -32,7 +32,7 @@ impl Target {
     ///
     /// A share is drawn from the seed and the agents that it is a share of, so a larger share
     /// includes a smaller one.
-    pub fn resolve(
+    pub(super) fn resolve(
         &self,
         roster: &Roster,
         roles: &[&str],
@@ -66,6 +66,11 @@ impl Target {
         }
         Ok((ids.into_iter().collect(), named_roles))
     }
+}
+
+/// Whether `role`, such as `ledger.primary`, is held by an agent of the group with this name.
+pub fn is_role_of(role: &str, group: &str) -> bool {
+    role.split('.').next() == Some(group)
 }
 
 /// A percentage is rounded to the nearest agent, and is at least one.
@@ -105,7 +110,7 @@ fn matching(
         _ => {
             let roles: String = roles
                 .iter()
-                .filter(|role| role.starts_with(name))
+                .filter(|role| is_role_of(role, name))
                 .map(|role| format!(", or {role}"))
                 .collect();
             return Err(
