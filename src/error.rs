@@ -34,7 +34,7 @@ impl Error {
     }
 
     /// The process's exit status.
-    pub fn exit_status(&self) -> u8 {
+    pub(crate) fn exit_status(&self) -> u8 {
         match self {
             Error::Failed(_) => 1,
             Error::Input(_) => 2,

@@ -1,9 +1,11 @@
-//! Writing results so that nothing earlier is lost.
+//! Results on disk, kept so that nothing earlier is lost.
 
-use std::borrow::Cow;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::Error;
 
@@ -61,16 +63,13 @@ pub(crate) fn new_folder(out: Option<&Path>, name: &str) -> Result<PathBuf, Erro
     }
 }
 
-/// `text` as a CSV cell that a spreadsheet will not take for a formula.
-pub(crate) fn inert_cell(text: &str) -> Cow<'_, str> {
-    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err() {
-        format!("'{text}").into()
-    } else {
-        text.into()
-    }
+/// Reads a JSON file that an earlier command wrote.
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    let read = || Ok(serde_json::from_slice(&fs::read(path)?)?);
+    read().map_err(Error::reading(path))
 }
 
-/// Prints a command's result. A reader that has gone, as with `| head`, is no error.
-pub(crate) fn print(text: impl std::fmt::Display) {
-    let _ = writeln!(io::stdout(), "{text}");
+/// Writes `value` as one line of JSON, whole or not at all.
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), Error> {
+    stream_atomically(path, |out| Ok(serde_json::to_writer(out, value)?))
 }

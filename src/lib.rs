@@ -21,14 +21,18 @@ mod error;
 mod fetch;
 mod files;
 mod interrupt;
+mod origin;
 mod overrides;
+mod parallel;
 mod reference;
 mod report;
 mod run;
 mod script;
+mod sheet;
 mod slurm;
 mod store;
 mod sweep;
+mod terminal;
 mod trace;
 mod verify;
 

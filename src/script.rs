@@ -30,7 +30,7 @@ struct Source {
 
 impl Script {
     /// Its name: the `name` key, or else the file's.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.scenario.header.name.as_deref().unwrap_or_default()
     }
 
@@ -84,8 +84,8 @@ impl Edgetwin {
 }
 
 fn read_text(path: &Path) -> Result<String, Error> {
-    let (file, mut text) =
-        (std::fs::File::open(path).map_err(Error::reading(path))?, String::new());
+    let file = std::fs::File::open(path).map_err(Error::reading(path))?;
+    let mut text = String::new();
     encoding_rs_io::DecodeReaderBytes::new(file.take(MOST_BYTES + 1))
         .read_to_string(&mut text)
         .map_err(Error::reading(path))?;

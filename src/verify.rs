@@ -8,8 +8,8 @@ use edgetwin_agents::federation::model_digest;
 use edgetwin_agents::ledger::{CHAIN_FILE, Digest, Transaction, Verified, verify_chain};
 use edgetwin_learn::nn::Weights;
 
-use crate::files::print;
-use crate::{Edgetwin, Error};
+use crate::Error;
+use crate::terminal::print;
 
 const MODEL_FILE: &str = "model.safetensors";
 
@@ -26,7 +26,7 @@ struct Entry {
     height: u64,
 }
 
-pub(crate) fn command(_: &Edgetwin, Args { dir }: Args) -> Result<(), Error> {
+pub(crate) fn command(Args { dir }: Args) -> Result<(), Error> {
     fs::metadata(&dir).map_err(Error::reading(&dir))?;
     let whole = dir.join(CHAIN_FILE);
     let is_run = whole.parent().is_some_and(Path::is_dir);

@@ -1,21 +1,17 @@
-//! `edgetwin chaos`: its arguments, its folder and what it prints.
+//! The `chaos` command.
 
 use std::ops::Range;
-use std::path::Path;
 use std::time::Instant;
 
 use edgetwin_agents::scenario::FaultKind;
-use edgetwin_runtime::Fold;
-use indicatif::{ProgressBar, ProgressStyle};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
-use serde_json::json;
 
-use super::{Campaign, Findings, Options, Shrunk, Tally};
+use super::{Campaign, Findings, Options, Tally, summary};
 use crate::cli::Common;
-use crate::files::{new_folder, print, write_atomically};
-use crate::slurm::{self, Spread};
-use crate::{Edgetwin, Error, Script, interrupt};
+use crate::files::new_folder;
+use crate::terminal::{print, runs_bar};
+use crate::{Edgetwin, Error, interrupt, slurm};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -49,18 +45,18 @@ fn kind(text: &str) -> Result<FaultKind, serde::de::value::Error> {
 
 pub(crate) fn command(edgetwin: &Edgetwin, args: Args) -> Result<(), Error> {
     let Args { common, runs, kinds, beyond, expect, fail_fast, keep, slurm } = args;
-    let (script, task_folder) = (common.choice.load(edgetwin)?, slurm.task_folder());
-    let (is_task, threads) =
-        (task_folder.is_some(), common.effort.options().threads.or(slurm.task_threads()));
+    let script = common.choice.load(edgetwin)?;
+    let is_task = slurm.task_folder().is_some();
+    let threads = common.effort.options().threads.or(slurm.task_threads());
     let quiet = common.effort.quiet || is_task;
     let options = Options { runs, threads, kinds, beyond, expect, fail_fast, keep };
     let start = Instant::now();
     let campaign = Campaign::plan(edgetwin, &script.scenario, &options)
         .map_err(|problem| script.explain(problem))?;
-    let folder = task_folder.map_or_else(
-        || new_folder(common.out.as_deref(), &format!("chaos-{}", script.name())),
-        Ok,
-    )?;
+    let folder = match slurm.task_folder() {
+        Some(folder) => folder,
+        None => new_folder(common.out.as_deref(), &format!("chaos-{}", script.name()))?,
+    };
     if let Some(cause) = campaign.fails_already.as_ref().filter(|_| !interrupt::requested()) {
         eprintln!("warning: the scenario fails with no fault added ({cause})");
     }
@@ -68,9 +64,7 @@ pub(crate) fn command(edgetwin: &Edgetwin, args: Args) -> Result<(), Error> {
         eprintln!("note: `expect` is not checked under added faults; --expect checks it");
     }
 
-    let progress = if quiet { ProgressBar::hidden() } else { ProgressBar::new(runs) };
-    let style = ProgressStyle::with_template("{bar:24} {pos}/{len} runs, {eta} left  {msg}");
-    progress.set_style(style.expect("the template is well formed"));
+    let progress = runs_bar(!quiet, runs);
     let planned = Instant::now();
     let search = |share: Range<usize>| {
         let tally = campaign.search(share.start as u64..share.end as u64, &progress);
@@ -81,7 +75,7 @@ pub(crate) fn command(edgetwin: &Edgetwin, args: Args) -> Result<(), Error> {
         }
         tally.map_err(|problem| script.explain(problem))
     };
-    let Spread::Done(shares) =
+    let Some(shares) =
         slurm::spread(&slurm, &folder, &script.scenario.to_toml(), runs as usize, search)?
     else {
         return Ok(());
@@ -93,12 +87,12 @@ pub(crate) fn command(edgetwin: &Edgetwin, args: Args) -> Result<(), Error> {
 
     let seconds =
         [planned - start, searched - planned, searched.elapsed()].map(|span| span.as_secs_f64());
-    save(&script, &findings, seconds, &folder)?;
+    summary::save(&script, &findings, seconds, &folder)?;
     if !quiet {
-        tell(edgetwin, &script, &findings.tally, seconds[1]);
+        summary::tell(&findings.tally, &campaign.declared, seconds[1]);
         print(format!("summary: {}", folder.join("summary.json").display()));
     }
-    verdict(&findings, &folder)
+    summary::verdict(&findings, &folder)
 }
 
 /// The tally is the same however the runs were shared out.
@@ -114,95 +108,4 @@ fn join(shares: Vec<Tally>, options: &Options) -> Tally {
         extent.total = format!("{:.9e}", extent.total).parse().unwrap_or(extent.total);
     }
     tally
-}
-
-fn file_name(failure: &Shrunk) -> String {
-    let words =
-        failure.cause.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let cause: String = words.collect::<Vec<_>>().join("-").chars().take(60).collect();
-    format!("failures/{cause}-{}.toml", failure.run)
-}
-
-fn save(
-    script: &Script,
-    findings: &Findings,
-    [plan_s, search_s, shrink_s]: [f64; 3],
-    folder: &Path,
-) -> Result<(), Error> {
-    let Findings { tally, shrunk } = findings;
-    for failure in shrunk {
-        let story = format!(
-            "Run {} of a fault search. It fails like this:\n{}",
-            failure.run, failure.reason
-        );
-        let lines =
-            story.lines().map(|line| format!("# {}\n", line.replace(char::is_control, " ")));
-        let text = lines.collect::<String>() + "\n" + &failure.scenario.to_toml();
-        write_atomically(&folder.join(file_name(failure)), text.as_bytes())?;
-    }
-    let saved = shrunk.iter().map(|failure| {
-        json!({
-            "file": file_name(failure), "run": failure.run, "cause": failure.cause, "reason": failure.reason,
-            "faults_before": failure.faults_before, "faults": failure.scenario.header.faults.len(),
-        })
-    });
-    let status = match tally.failures {
-        _ if interrupt::requested() => "interrupted",
-        0 => "completed",
-        _ => "failed",
-    };
-    let summary = json!({
-        "format": 1, "status": status, "seed": script.scenario.header.seed,
-        "runs": tally.runs, "failures": tally.failures, "causes": tally.causes, "saved": saved.collect::<Vec<_>>(),
-        "events": tally.events, "faults": tally.faults, "metrics": tally.metrics,
-        "timing": { "plan_s": plan_s, "search_s": search_s, "shrink_s": shrink_s, "runs_per_s": tally.runs as f64 / search_s },
-    });
-    write_atomically(&folder.join("summary.json"), format!("{summary:#}\n").as_bytes())
-}
-
-/// Says what was exercised: the faults that hit, and whatever the families count.
-fn tell(edgetwin: &Edgetwin, script: &Script, tally: &Tally, search_s: f64) {
-    let Tally { runs, failures, .. } = tally;
-    print(format!(
-        "{runs} runs, {failures} failed, in {search_s:.1} s ({:.1} a second)",
-        *runs as f64 / search_s
-    ));
-    let hit: Vec<_> =
-        tally.faults.iter().map(|(kind, faults)| format!("{} {kind}", faults.hit)).collect();
-    print(format!("  faults that hit: {}", hit.join(", ")));
-    let declared =
-        edgetwin.produce(&script.scenario).map(|production| production.cast.metrics().to_vec());
-    let counts =
-        declared.iter().flatten().filter(|metric| matches!(metric.fold, Fold::Sum | Fold::Max));
-    let names: Vec<_> = counts
-        .map(|metric| metric.name)
-        .chain(["runtime.restarts", "network.lost", "network.corrupted"])
-        .collect();
-    let width = names.iter().map(|name| name.len()).max().unwrap_or(0);
-    for (name, extent) in names.iter().filter_map(|name| Some((name, tally.metrics.get(*name)?))) {
-        print(format!(
-            "  {name:width$}  {:>10.0} in all, {:.0} to {:.0} a run",
-            extent.total, extent.least, extent.most
-        ));
-    }
-}
-
-fn verdict(Findings { tally, shrunk }: &Findings, folder: &Path) -> Result<(), Error> {
-    let causes = tally.causes.iter().map(|(name, cause)| {
-        let examples = shrunk.iter().filter(|failure| failure.cause == *name);
-        let smallest =
-            examples.min_by_key(|failure| failure.scenario.header.faults.len()).map(|failure| {
-                let (reason, file) =
-                    (failure.reason.replace('\n', "\n  "), folder.join(file_name(failure)));
-                format!("\n  {reason}\n  see it again: edgetwin run {}", file.display())
-            });
-        format!("\n{name}, in {} of them{}", cause.failures, smallest.unwrap_or_default())
-    });
-    let found =
-        format!("{} of {} runs failed{}", tally.failures, tally.runs, causes.collect::<String>());
-    match tally.failures {
-        _ if interrupt::requested() => Err(Error::Interrupted(format!("interrupted: {found}"))),
-        0 => Ok(()),
-        _ => Err(Error::Failed(found)),
-    }
 }

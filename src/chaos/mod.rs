@@ -11,23 +11,22 @@
 //! ```
 
 mod command;
-pub(crate) mod parallel;
 mod schedule;
 mod shrink;
+mod summary;
 mod tally;
 mod terrain;
 
 use std::ops::Range;
 
 use edgetwin_agents::scenario::{FaultKind, Hosts, Problem, Scenario};
-use edgetwin_runtime::{Time, random};
+use edgetwin_runtime::{Metric, Time, random};
 use indicatif::ProgressBar;
 
 pub(crate) use self::command::{Args, command};
-use self::parallel::in_order;
 pub use self::tally::{Cause, Extent, Injected, Tally};
 use self::terrain::Terrain;
-
+use crate::parallel::{in_order, thread_count};
 use crate::{Edgetwin, Outcome, RunOptions, RunStatus};
 
 /// Each run has its own seed below this, short enough to type.
@@ -104,6 +103,8 @@ struct Campaign<'a> {
     base: Scenario,
     terrain: Terrain,
     kinds: Vec<FaultKind>,
+    /// The metrics of the families that take part.
+    declared: Vec<Metric>,
     /// Why the scenario fails with no fault added, if it does.
     fails_already: Option<String>,
 }
@@ -116,7 +117,9 @@ impl<'a> Campaign<'a> {
         options: &'a Options,
     ) -> Result<Self, Problem> {
         let mut base = scenario.clone();
-        base.header.expect.retain(|_| options.expect);
+        if !options.expect {
+            base.header.expect.clear();
+        }
         let production = edgetwin.produce(&base)?;
         let plain = edgetwin
             .run(&base, &RunOptions { threads: options.threads, ..RunOptions::default() })?;
@@ -138,9 +141,19 @@ impl<'a> Campaign<'a> {
             );
             return Err(problem.help("leave it out of --kinds"));
         }
-        Ok(Campaign { edgetwin, options, base, terrain, kinds, fails_already: plain.cause })
+        let declared = production.cast.metrics().to_vec();
+        Ok(Campaign {
+            edgetwin,
+            options,
+            base,
+            terrain,
+            kinds,
+            declared,
+            fails_already: plain.cause,
+        })
     }
 
+    /// The scenario of a run: the base with its own seed and added faults.
     fn scenario(&self, run: u64) -> Scenario {
         let mut scenario = self.base.clone();
         let header = &mut scenario.header;
@@ -160,10 +173,6 @@ impl<'a> Campaign<'a> {
         self.edgetwin.run(&scenario, &RunOptions { threads: Some(1), ..RunOptions::default() })
     }
 
-    fn threads(&self) -> usize {
-        RunOptions { threads: self.options.threads, ..RunOptions::default() }.thread_count()
-    }
-
     /// Does these runs, or those before an interrupt.
     fn search(&self, runs: Range<u64>, progress: &ProgressBar) -> Result<Tally, Problem> {
         let (mut tally, mut problem) = (Tally::default(), None);
@@ -171,9 +180,14 @@ impl<'a> Campaign<'a> {
             let Outcome { summary, cause, .. } = self.perform(&self.scenario(run))?;
             Ok((summary.status != RunStatus::Interrupted).then(|| Tally::of(run, summary, cause)))
         };
-        in_order(runs, self.threads(), attempt, |result| {
-            let Some(one) = result.map_err(|found| problem = Some(found)).ok().flatten() else {
-                return false;
+        in_order(runs, thread_count(self.options.threads), attempt, |result| {
+            let one = match result {
+                Ok(Some(one)) => one,
+                Ok(None) => return false,
+                Err(found) => {
+                    problem = Some(found);
+                    return false;
+                }
             };
             let failed = one.failures > 0;
             tally.merge(one, self.options.keep);
@@ -208,7 +222,7 @@ impl<'a> Campaign<'a> {
             Shrunk { run, faults_before, scenario, cause: cause.clone(), reason }
         };
         let mut shrunk = Vec::new();
-        in_order(0..runs.len() as u64, self.threads(), shrink_one, |one| {
+        in_order(0..runs.len() as u64, thread_count(self.options.threads), shrink_one, |one| {
             shrunk.push(one);
             progress.set_message(format!("shrunk {} of {} failures", shrunk.len(), runs.len()));
             true

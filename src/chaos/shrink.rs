@@ -43,12 +43,13 @@ impl Shrinker<'_> {
         self.runs += 1;
         let mut candidate = self.scenario.clone();
         change(&mut candidate);
-        let outcome = self
-            .campaign
-            .perform(&candidate)
-            .ok()
-            .filter(|outcome| outcome.cause == self.outcome.cause);
-        outcome.map(|outcome| (self.scenario, self.outcome) = (candidate, outcome)).is_some()
+        match self.campaign.perform(&candidate) {
+            Ok(outcome) if outcome.cause == self.outcome.cause => {
+                (self.scenario, self.outcome) = (candidate, outcome);
+                true
+            }
+            _ => false,
+        }
     }
 
     /// Seed 0 of `seeds` is the scenario's own.
@@ -58,11 +59,9 @@ impl Shrinker<'_> {
                 self.attempt(|scenario| {
                     let header = &mut scenario.header;
                     header.faults.remove(place);
-                    header.seed = if other == 0 {
-                        header.seed
-                    } else {
-                        random::mix(header.seed, other) % SEEDS
-                    };
+                    if other > 0 {
+                        header.seed = random::mix(header.seed, other) % SEEDS;
+                    }
                 })
             })
         })

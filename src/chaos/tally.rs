@@ -44,11 +44,14 @@ pub struct Injected {
 
 /// The values that a metric took, over the runs that measured it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Extent {
+    /// How many runs did.
     pub runs: u64,
+    /// The least value.
     pub least: f64,
+    /// The greatest value.
     pub most: f64,
+    /// The sum of the values.
     pub total: f64,
 }
 
@@ -98,9 +101,10 @@ impl Tally {
         }
         for (name, theirs) in other.metrics {
             let join = |ours: &mut Extent| {
-                (ours.runs, ours.total) = (ours.runs + theirs.runs, ours.total + theirs.total);
-                (ours.least, ours.most) =
-                    (ours.least.min(theirs.least), ours.most.max(theirs.most));
+                ours.runs += theirs.runs;
+                ours.total += theirs.total;
+                ours.least = ours.least.min(theirs.least);
+                ours.most = ours.most.max(theirs.most);
             };
             self.metrics.entry(name).and_modify(join).or_insert(theirs);
         }

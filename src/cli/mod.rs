@@ -1,5 +1,6 @@
 //! The command line.
 
+mod check;
 mod summary;
 
 use std::io::IsTerminal;
@@ -8,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::files::print;
+use crate::terminal::print;
 use crate::{
     Edgetwin, Error, RunOptions, Script, Summary, chaos, fetch, interrupt, reference, sweep, verify,
 };
@@ -184,17 +185,11 @@ impl Edgetwin {
                 }
             }
             Command::New { name } => print(self.built_in(&name)?.trim_end()),
-            Command::Check(choice) => {
-                let script = choice.load(self)?;
-                summary::preview(
-                    &script,
-                    &self.produce(&script.scenario).map_err(|problem| script.explain(problem))?,
-                );
-            }
+            Command::Check(choice) => return check::command(self, &choice),
             Command::Sweep(args) => return sweep::command(self, args),
             Command::Chaos(args) => return chaos::command(self, args),
-            Command::Verify(args) => return verify::command(self, args),
-            Command::Fetch(args) => return fetch::command(self, args),
+            Command::Verify(args) => return verify::command(args),
+            Command::Fetch(args) => return fetch::command(args),
             Command::Schema(args) => return reference::command(self, args),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,57 +1,12 @@
-//! What the terminal says of a run, before and after it.
+//! What the terminal says of a run that has ended.
 
 use std::path::Path;
 
-use edgetwin_agents::scenario::Production;
 use edgetwin_runtime::Time;
 
-use crate::files::print;
 use crate::report::headlines;
-use crate::{Error, Outcome, RunStatus, Script, Summary};
-
-/// Says what a scenario would run.
-pub(super) fn preview(script: &Script, production: &Production) {
-    let (header, cast) = (&script.scenario.header, &production.cast);
-    print(format!(
-        "{} is valid: {} agents, seed {}",
-        script.name(),
-        cast.roster().count(),
-        header.seed
-    ));
-    let time = (cast.stop.time != Time::NEVER).then(|| format!("at {}", cast.stop.time));
-    let finished = (!cast.watched().is_empty())
-        .then(|| format!("when all of these have finished: {}", cast.watched().join(", ")));
-    let ends: Vec<_> = cast
-        .stop
-        .conditions
-        .iter()
-        .map(|limit| format!("when {limit}"))
-        .chain(time)
-        .chain(finished)
-        .collect();
-    let faults = header.faults.iter().map(|fault| {
-        let begins = fault
-            .when
-            .as_ref()
-            .map(|when| format!("when {when}"))
-            .or(fault.at.map(|at| format!("at {at}")));
-        let lasts = fault.lasts.map_or("to the end".to_owned(), |lasts| format!("for {lasts}"));
-        format!(
-            "fault: {} on {}, {}, {lasts}",
-            fault.kind,
-            fault.target,
-            begins.unwrap_or("from the start".to_owned())
-        )
-    });
-    let expectations = production.expectations.iter().map(|expected| format!("expects {expected}"));
-    let lines = production
-        .notes
-        .iter()
-        .cloned()
-        .chain(faults)
-        .chain([format!("ends {}", ends.join(", or "))]);
-    lines.chain(expectations).for_each(|line| print(format!("  {line}")));
-}
+use crate::terminal::print;
+use crate::{Error, Outcome, RunStatus, Summary};
 
 /// Sums up a run, and turns any end but completion into an error.
 pub(super) fn tell(outcome: &Outcome, folder: &Path, quiet: bool) -> Result<(), Error> {
@@ -78,6 +33,7 @@ pub(super) fn tell(outcome: &Outcome, folder: &Path, quiet: bool) -> Result<(), 
     verdict(summary, folder)
 }
 
+/// Any end but completion, as an error.
 pub(super) fn verdict(summary: &Summary, folder: &Path) -> Result<(), Error> {
     let reason = summary.reason.as_deref().unwrap_or_default();
     match summary.status {

@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use edgetwin_learn::data::{self, Known};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use sha2::{Digest, Sha256};
 
 use crate::Error;
-use crate::files::{print, write_atomically};
+use crate::files::write_atomically;
+use crate::terminal::{print, progress_bar};
 use catalogue::File;
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
@@ -32,7 +33,7 @@ pub(crate) struct Args {
     quiet: bool,
 }
 
-pub(crate) fn command(_: &crate::Edgetwin, args: Args) -> Result<(), Error> {
+pub(crate) fn command(args: Args) -> Result<(), Error> {
     let known = Known::named(&args.dataset).expect("the parser allows only known names");
     let release = catalogue::release(known);
     let address = args.mirror.as_deref().unwrap_or(release.address);
@@ -50,9 +51,9 @@ pub(crate) fn command(_: &crate::Edgetwin, args: Args) -> Result<(), Error> {
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let config = ureq::Agent::config_builder().timeout_connect(PATIENCE).timeout_per_read(PATIENCE);
-    let progress = if args.quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
     let template = "{msg:28} {wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left";
-    progress.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
+    let progress =
+        progress_bar(!args.quiet, release.files.iter().map(|file| file.bytes).sum(), template);
     let download = Download { agent: config.build().new_agent(), address, progress };
     let fetched = download.all(&release.files, &folder);
     download.progress.finish_and_clear();
@@ -74,7 +75,6 @@ impl Download<'_> {
         let staging: PathBuf =
             if is_new { folder.with_extension("partial") } else { folder.into() };
         fs::create_dir_all(&staging).map_err(Error::writing(&staging))?;
-        self.progress.set_length(files.iter().map(|file| file.bytes).sum());
         for file in files {
             let path = staging.join(file.unpacked_name());
             self.progress.set_message(file.name);
@@ -97,6 +97,7 @@ impl Download<'_> {
         let failed = |cause: &dyn std::fmt::Display| {
             Error::Failed(format!("cannot fetch {url}: {cause}; try again, or use --mirror"))
         };
+        // A mirror may hold the file packed where the publisher does not, or the other way round.
         let packing = if file.name.ends_with(".gz") { "" } else { ".gz" };
         let response = match self.agent.get(&url).call() {
             Err(ureq::Error::StatusCode(404)) => {

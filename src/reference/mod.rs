@@ -5,7 +5,7 @@ mod markdown;
 use edgetwin_agents::scenario::Registry;
 use serde_json::{Value, json};
 
-use crate::files::print;
+use crate::terminal::print;
 use crate::{Edgetwin, Error};
 
 #[derive(clap::Args)]

@@ -3,6 +3,7 @@
 use edgetwin_runtime::{Failure, Options, Simulation, Status, Time, TraceFilter, Traced};
 
 use super::{Outcome, Run, RunStatus};
+use crate::parallel::thread_count;
 
 /// How many of the events before a broken invariant its reason shows.
 const EVENTS_SHOWN: usize = 16;
@@ -95,10 +96,11 @@ impl Run<'_> {
     fn history(&self, failure: &Failure) -> Option<String> {
         let production =
             self.edgetwin.registry.produce(self.scenario, &self.edgetwin.loader(), true).ok()?;
-        let (agents, until) =
-            (Some(failure.agents.iter().copied().collect()), failure.at + Time::from_nanos(1));
+        let agents = Some(failure.agents.iter().copied().collect());
+        let until = failure.at + Time::from_nanos(1);
         let trace = Some(TraceFilter { agents, from: Time::ZERO, until, keep: 4_096 });
-        let options = Options { threads: self.options.thread_count(), trace, ..Options::default() };
+        let options =
+            Options { threads: thread_count(self.options.threads), trace, ..Options::default() };
         let mut replay = Simulation::new(production.cast, options);
         replay.run_while(|_| !crate::interrupt::requested())?;
         let name = |id| replay.roster().name(id);

@@ -1,6 +1,7 @@
 //! A run that keeps its results, and its snapshots on the way, in a folder.
 
 use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -9,7 +10,8 @@ use edgetwin_runtime::{AgentId, Time};
 
 use super::snapshot::Snapshots;
 use super::{Outcome, Run, RunOptions, RunStatus, Summary};
-use crate::files::{inert_cell, new_folder, stream_atomically, write_atomically};
+use crate::files::{new_folder, read_json, stream_atomically, write_atomically};
+use crate::sheet::inert_cell;
 use crate::{Edgetwin, Error, Script, report, trace};
 
 const SCENARIO: &str = "scenario.toml";
@@ -43,7 +45,11 @@ impl Edgetwin {
 
     /// Goes on with the run in `folder`, to the same results as if it had been left alone.
     /// Returns `None` if it has already ended.
-    pub fn resume(&self, folder: &Path, options: &RunOptions) -> Result<Option<Outcome>, Error> {
+    pub(crate) fn resume(
+        &self,
+        folder: &Path,
+        options: &RunOptions,
+    ) -> Result<Option<Outcome>, Error> {
         let _lock = lock(folder)?;
         if folder.join(SUMMARY).exists() && Summary::read(folder)?.status != RunStatus::Interrupted
         {
@@ -66,10 +72,7 @@ impl Summary {
     /// Reads the `summary.json` of a run's folder.
     pub fn read(folder: &Path) -> Result<Summary, Error> {
         let path = folder.join(SUMMARY);
-        let summary: Summary =
-            serde_json::from_slice(&fs::read(&path).map_err(Error::reading(&path))?).map_err(
-                |error| Error::input(format!("{} is not a run's summary: {error}", path.display())),
-            )?;
+        let summary: Summary = read_json(&path)?;
         match summary.format {
             1 => Ok(summary),
             format => Err(Error::input(format!(
@@ -93,24 +96,24 @@ fn lock(folder: &Path) -> Result<File, Error> {
     }
 }
 
-/// The summary is written last, so a folder that has one that says so has ended whole.
+/// The summary is written last, so a folder whose summary says that the run has ended is whole.
 fn finish_in(folder: &Path, run: Run, mut snapshots: Snapshots) -> Result<Outcome, Error> {
     let scenario = run.scenario;
     let mut outcome = run.perform(Some(&mut snapshots));
     let (start, ended) = (Instant::now(), outcome.summary.status != RunStatus::Interrupted);
-    let kept = |error| {
+    let advise = |error| {
         Error::Failed(format!(
             "{error}\nOnce there is room, `edgetwin resume {}` finishes the run",
             folder.display()
         ))
     };
     if ended {
-        write_results(folder, scenario, &outcome).map_err(kept)?;
+        write_results(folder, scenario, &outcome).map_err(advise)?;
     }
     outcome.summary.timing.finish_s += start.elapsed().as_secs_f64();
     let summary =
         serde_json::to_string_pretty(&outcome.summary).expect("a summary is plain data") + "\n";
-    write_atomically(&folder.join(SUMMARY), summary.as_bytes()).map_err(kept)?;
+    write_atomically(&folder.join(SUMMARY), summary.as_bytes()).map_err(advise)?;
     if ended {
         snapshots.discard();
     }
@@ -121,10 +124,7 @@ fn write_results(folder: &Path, scenario: &Scenario, outcome: &Outcome) -> Resul
     for (name, contents) in &outcome.files {
         stream_atomically(&folder.join(name), |out| contents.write_to(out))?;
     }
-    write_atomically(
-        &folder.join("metrics.csv"),
-        &metrics_csv(outcome).expect("writing to memory cannot fail"),
-    )?;
+    stream_atomically(&folder.join("metrics.csv"), |out| write_metrics(outcome, out))?;
     if scenario.header.trace.is_some() {
         write_atomically(&folder.join("trace.json"), &trace::perfetto(scenario, outcome))?;
     }
@@ -132,19 +132,19 @@ fn write_results(folder: &Path, scenario: &Scenario, outcome: &Outcome) -> Resul
 }
 
 /// Every logged record, and then the final value of each metric that has none.
-fn metrics_csv(outcome: &Outcome) -> csv::Result<Vec<u8>> {
+fn write_metrics(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     let Outcome { metrics, roster, summary, .. } = outcome;
     let mut rows = metrics.rows().to_vec();
     rows.sort_by_key(|row| row.at);
     let logged = rows.iter().map(|row| (row.at, row.agent, metrics.name(row), row.value));
     let unlogged = metrics.values().filter(|(name, _)| metrics.series(name).next().is_none());
     let end = Time::from_secs(summary.virtual_time_s);
-    let mut writer = csv::Writer::from_writer(Vec::new());
+    let mut writer = csv::Writer::from_writer(out);
     writer.write_record(["time_s", "agent", "metric", "value"])?;
     for (at, agent, name, value) in
         logged.chain(unlogged.map(|(name, value)| (end, AgentId::SUPERVISOR, name, value)))
     {
         writer.serialize((at.secs(), inert_cell(&roster.name(agent)), inert_cell(name), value))?;
     }
-    writer.into_inner().map_err(|error| error.into_error().into())
+    writer.flush()
 }

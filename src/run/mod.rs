@@ -2,7 +2,6 @@
 
 mod ending;
 mod folder;
-pub(crate) mod origin;
 mod outcome;
 mod progress;
 mod snapshot;
@@ -16,6 +15,7 @@ pub use outcome::{FaultSummary, Outcome, RunStatus, Summary, Timing};
 
 use self::progress::Progress;
 use self::snapshot::Snapshots;
+use crate::parallel::thread_count;
 use crate::store::Loader;
 use crate::{Edgetwin, interrupt};
 
@@ -28,12 +28,6 @@ pub struct RunOptions {
     pub details: bool,
     /// Whether to show a progress bar when stderr is a terminal.
     pub progress: bool,
-}
-
-impl RunOptions {
-    pub(crate) fn thread_count(&self) -> usize {
-        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
-    }
 }
 
 /// A run that has been built and has yet to end.
@@ -76,7 +70,8 @@ impl<'a> Run<'a> {
         let progress = Progress::new(&production, options.progress);
         let cast = std::mem::take(&mut production.cast);
         let declared = cast.metrics().to_vec();
-        let (threads, placement) = (options.thread_count(), scenario.header.runtime.hosts.into());
+        let (threads, placement) =
+            (thread_count(options.threads), scenario.header.runtime.hosts.into());
         let trace = production.trace.take().filter(|_| options.details);
         let simulation =
             Simulation::new(cast, Options { threads, placement, timeline: options.details, trace });
@@ -90,8 +85,8 @@ impl<'a> Run<'a> {
     fn perform(mut self, mut snapshots: Option<&mut Snapshots>) -> Outcome {
         let start = Instant::now();
         let status = loop {
-            let (pause, mut progress) =
-                (snapshots.as_ref().map(|snapshots| snapshots.due()), self.progress.clone());
+            let pause = snapshots.as_ref().map(|snapshots| snapshots.due());
+            let mut progress = self.progress.clone();
             let status = self.simulation.run_while(move |pulse| {
                 progress.show(pulse);
                 !interrupt::requested() && pause.is_none_or(|pause| Instant::now() < pause)
@@ -109,6 +104,7 @@ impl<'a> Run<'a> {
         self.conclude(status)
     }
 
+    /// `status` is `None` after an interrupt, when the families are not asked for their results.
     fn conclude(mut self, status: Option<Status>) -> Outcome {
         let start = Instant::now();
         let finishers = if status.is_some() {
@@ -125,8 +121,9 @@ impl<'a> Run<'a> {
             std::mem::take(&mut self.declared),
         );
         if let Some(ending) = self.ending(status, failure, &outcome) {
-            (outcome.summary.status, outcome.summary.reason, outcome.cause) =
-                (ending.status, Some(ending.reason), Some(ending.cause));
+            outcome.summary.status = ending.status;
+            outcome.summary.reason = Some(ending.reason);
+            outcome.cause = Some(ending.cause);
         }
         outcome.summary.timing = Timing { finish_s: start.elapsed().as_secs_f64(), ..self.timing };
         outcome

@@ -83,7 +83,7 @@ pub struct Summary {
     pub timing: Timing,
 }
 
-/// Everything that is known of an ended run. The figures, files, timeline and trace are empty
+/// Everything that is known of an ended run. The figures, files and trace are empty
 /// without [`RunOptions::details`](super::RunOptions::details).
 pub struct Outcome {
     /// The headline facts.
@@ -93,7 +93,7 @@ pub struct Outcome {
     /// Every metric, with its logged rows.
     pub metrics: Metrics,
     /// The declarations of the metrics of the families that took part.
-    pub declared: Vec<Metric>,
+    pub(crate) declared: Vec<Metric>,
     /// The agents' names.
     pub roster: Roster,
     /// For each fault, when it was in force and on whom, if it began.
@@ -103,7 +103,7 @@ pub struct Outcome {
     /// The families' files, by their paths within the run's folder.
     pub files: Vec<(String, Contents)>,
     /// Who was busy when.
-    pub timeline: Timeline,
+    pub(crate) timeline: Timeline,
     /// The events that the `[trace]` section asked for.
     pub trace: Vec<TraceEvent>,
 }

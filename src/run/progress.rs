@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use edgetwin_agents::scenario::Production;
 use edgetwin_runtime::{Comparison, Condition, Metric, Pulse, Time};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
+
+use crate::terminal::progress_bar;
 
 const STEPS: f64 = 1_000.0;
 const REFRESH: Duration = Duration::from_millis(100);
@@ -26,11 +28,6 @@ struct Shown {
 
 impl Progress {
     pub fn new(production: &Production, wanted: bool) -> Self {
-        let Some(bar) =
-            wanted.then(|| ProgressBar::new(STEPS as u64)).filter(|bar| !bar.is_hidden())
-        else {
-            return Progress(None);
-        };
         let stop = &production.cast.stop;
         let limits: Vec<_> = stop
             .conditions
@@ -45,7 +42,10 @@ impl Progress {
         } else {
             "{bar:24} {percent:>3}%, {eta} left  {wide_msg}"
         };
-        bar.set_style(ProgressStyle::with_template(template).expect("the template is well formed"));
+        let bar = progress_bar(wanted, STEPS as u64, template);
+        if bar.is_hidden() {
+            return Progress(None);
+        }
         let headlines =
             production.cast.metrics().iter().filter(|metric| metric.headline).copied().collect();
         Progress(Some(Shown {

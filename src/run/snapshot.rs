@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use edgetwin_agents::scenario::Scenario;
 use edgetwin_runtime::{Simulation, codec};
 
-use super::origin::Origin;
 use crate::Error;
 use crate::files::write_atomically;
+use crate::origin::Origin;
 
 const KIND: &str = "snapshot";
 const FORMAT: u32 = 1;

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use self::array::Array;
 use crate::Error;
-use crate::files::write_atomically;
+use crate::files::{read_json, write_json};
 
 /// Submissions in a row that may finish no task before the command gives up.
 const PATIENCE: usize = 3;
@@ -34,14 +34,6 @@ pub(crate) struct Options {
     tasks: u16,
 }
 
-/// What came of [`spread`].
-pub(crate) enum Spread<T> {
-    /// Every run is done. These are the results of the shares, in order.
-    Done(Vec<T>),
-    /// This process was one task, and has stored its result.
-    Task,
-}
-
 impl Options {
     /// The results folder, if this process is a task of an array. Its submitter has made it.
     pub fn task_folder(&self) -> Option<PathBuf> {
@@ -56,6 +48,7 @@ impl Options {
 }
 
 /// Has `work` do runs `0..count`: here and all at once, or with `--slurm` a share in each task.
+/// Returns the results of the shares in order, or `None` in a task, which stores its own.
 ///
 /// `identity` describes the work, so that a task refuses if a file has changed since submission.
 pub(crate) fn spread<T: Serialize + DeserializeOwned>(
@@ -64,9 +57,9 @@ pub(crate) fn spread<T: Serialize + DeserializeOwned>(
     identity: &str,
     count: usize,
     work: impl FnOnce(Range<usize>) -> Result<T, Error>,
-) -> Result<Spread<T>, Error> {
+) -> Result<Option<Vec<T>>, Error> {
     if !options.slurm {
-        return Ok(Spread::Done(vec![work(0..count)?]));
+        return Ok(Some(vec![work(0..count)?]));
     }
     let tasks = count.min(options.tasks.into());
     let stamp = format!("{} {count} {tasks} {identity}", env!("CARGO_PKG_VERSION"));
@@ -82,8 +75,7 @@ pub(crate) fn spread<T: Serialize + DeserializeOwned>(
                 )
             })?;
         let share = work(count * task / tasks..count * (task + 1) / tasks)?;
-        let bytes = serde_json::to_vec(&share).expect("a share's result is plain data");
-        return write_atomically(&result(task), &bytes).map(|()| Spread::Task);
+        return write_json(&result(task), &share).map(|()| None);
     }
 
     let array = Array::new(folder, &options.sbatch)?;
@@ -91,7 +83,7 @@ pub(crate) fn spread<T: Serialize + DeserializeOwned>(
     let missing = || (0..tasks).filter(|&task| !result(task).exists()).collect::<Vec<_>>();
     let (mut left, mut fruitless) = (missing(), 0);
     while !left.is_empty() {
-        let log = array.run(&left, || missing().len())?;
+        let job = array.run(&left, || missing().len())?;
         let before = std::mem::replace(&mut left, missing());
         fruitless = if left.len() < before.len() { 0 } else { fruitless + 1 };
         if let Some(&task) = left.first() {
@@ -99,17 +91,13 @@ pub(crate) fn spread<T: Serialize + DeserializeOwned>(
             if fruitless == PATIENCE {
                 return Err(Error::Failed(format!(
                     "{trouble}, {PATIENCE} times; {}",
-                    log.tail(task)
+                    job.tail(task)
                 )));
             }
             eprintln!("warning: {trouble}, and will be redone");
         }
     }
-    let results = (0..tasks).map(result).map(|path| {
-        let bytes = fs::read(&path).map_err(Error::reading(&path))?;
-        serde_json::from_slice(&bytes).map_err(|error| Error::reading(&path)(error.into()))
-    });
-    let results = results.collect::<Result<_, _>>();
+    let results = (0..tasks).map(|task| read_json(&result(task))).collect::<Result<_, _>>();
     fs::remove_dir_all(&shares).map_err(Error::writing(&shares))?;
-    results.map(Spread::Done)
+    results.map(Some)
 }

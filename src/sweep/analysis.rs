@@ -42,11 +42,11 @@ impl<'a> Analysis<'a> {
             shown.extend(
                 names.filter_map(|name| plan.metrics.iter().find(|metric| metric.name == name)),
             );
-            match plan.target {
-                Some(_) => shown.extend(
-                    [&TIME_TO_TARGET].into_iter().chain(Some(&ENERGY_TO_TARGET).filter(measured)),
-                ),
-                None => shown.push(VIRTUAL_TIME),
+            if plan.target.is_some() {
+                shown.push(TIME_TO_TARGET);
+                shown.extend(Some(&ENERGY_TO_TARGET).filter(measured));
+            } else {
+                shown.push(VIRTUAL_TIME);
             }
         }
         Analysis { plan, records, shown }

@@ -3,6 +3,7 @@
 mod analysis;
 mod figures;
 mod grid;
+mod markdown;
 mod plan;
 mod record;
 mod sheets;
@@ -15,9 +16,9 @@ use self::analysis::Analysis;
 use self::plan::Plan;
 use self::record::Record;
 use crate::cli::Common;
-use crate::files::{print, write_atomically};
-use crate::slurm::{self, Spread};
-use crate::{Edgetwin, Error};
+use crate::files::write_atomically;
+use crate::terminal::print;
+use crate::{Edgetwin, Error, slurm};
 
 /// The file whose presence says that a sweep has ended, since it is written last.
 const RUNS: &str = "runs.csv";
@@ -60,14 +61,14 @@ pub(crate) fn command(edgetwin: &Edgetwin, args: Args) -> Result<(), Error> {
     }
     if done < plan.runs() {
         let work = |runs| workers::run_missing(edgetwin, &plan, runs, &folder, &options);
-        match slurm::spread(&args.slurm, &folder, &plan.identity, plan.runs(), work) {
-            Ok(Spread::Done(_)) => {}
-            Err(Error::Interrupted(what)) => {
-                let advice = format!("repeat the command to finish {}", folder.display());
-                return Err(Error::Interrupted(format!("{what}; {advice}")));
-            }
-            task_or_error => return task_or_error.map(drop),
-        }
+        let advise = |error| match error {
+            Error::Interrupted(what) => Error::Interrupted(format!(
+                "{what}; repeat the command to finish {}",
+                folder.display()
+            )),
+            error => error,
+        };
+        slurm::spread(&args.slurm, &folder, &plan.identity, plan.runs(), work).map_err(advise)?;
     }
     if args.slurm.task_folder().is_some() {
         return Ok(());
@@ -83,7 +84,7 @@ fn conclude(plan: &Plan, folder: &Path, quiet: bool) -> Result<(), Error> {
     write_atomically(&folder.join("comparison.csv"), &sheets::comparison(&analysis))?;
     write_atomically(&folder.join(RUNS), &sheets::runs(&analysis))?;
     if !quiet {
-        print(tables::markdown(&analysis));
+        print(markdown::summary(&analysis));
         eprintln!("report: {}", report.display());
     }
     analysis.failures().map_or(Ok(()), |failures| Err(Error::Failed(failures)))

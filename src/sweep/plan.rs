@@ -11,7 +11,7 @@ use super::grid::Grid;
 use super::record::{ENERGY_TO_TARGET, EVENTS, TIME_TO_TARGET, VIRTUAL_TIME};
 use super::{Args, RUNS};
 use crate::files::{new_folder, write_atomically};
-use crate::run::origin::Origin;
+use crate::origin::Origin;
 use crate::{Edgetwin, Error, Script};
 
 const MOST_RUNS: usize = 100_000;

@@ -1,14 +1,13 @@
 //! What a sweep keeps of one run, in a file of its own.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use edgetwin_agents::figure::{Point, Series};
 use edgetwin_runtime::{Condition, Metric};
 use serde::{Deserialize, Serialize};
 
-use crate::files::write_atomically;
+use crate::files::{read_json, write_json};
 use crate::report::thinned;
 use crate::{Error, Outcome, RunStatus};
 
@@ -56,16 +55,28 @@ impl Record {
             (curve.points.len() > 1)
                 .then(|| (name.to_owned(), thinned(curve, CURVE_POINTS).0.points))
         });
-        let (seed, status, reason, digest) =
-            (summary.seed, summary.status, summary.reason, Some(summary.digest));
-        Record { format: FORMAT, seed, status, reason, digest, metrics, curves: curves.collect() }
+        Record {
+            format: FORMAT,
+            seed: summary.seed,
+            status: summary.status,
+            reason: summary.reason,
+            digest: Some(summary.digest),
+            metrics,
+            curves: curves.collect(),
+        }
     }
 
     /// The record of a run that could not be built.
     pub fn refused(seed: u64, reason: String) -> Self {
-        let (status, reason) = (RunStatus::Failed, Some(reason));
-        let (metrics, curves) = Default::default();
-        Record { format: FORMAT, seed, status, reason, digest: None, metrics, curves }
+        Record {
+            format: FORMAT,
+            seed,
+            status: RunStatus::Failed,
+            reason: Some(reason),
+            digest: None,
+            metrics: BTreeMap::new(),
+            curves: BTreeMap::new(),
+        }
     }
 
     fn path(folder: &Path, run: usize) -> PathBuf {
@@ -80,13 +91,10 @@ impl Record {
     }
 
     pub fn read(folder: &Path, run: usize) -> Result<Self, Error> {
-        let path = Self::path(folder, run);
-        let bytes = fs::read(&path).map_err(Error::reading(&path))?;
-        serde_json::from_slice(&bytes).map_err(|error| Error::reading(&path)(error.into()))
+        read_json(&Self::path(folder, run))
     }
 
     pub fn write(&self, folder: &Path, run: usize) -> Result<(), Error> {
-        let bytes = serde_json::to_vec(self).expect("a record is plain data");
-        write_atomically(&Self::path(folder, run), &bytes)
+        write_json(&Self::path(folder, run), self)
     }
 }

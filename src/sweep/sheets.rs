@@ -1,7 +1,9 @@
 //! A sweep's CSV files, with every digit kept.
 
+use edgetwin_learn::metrics::Sample;
+
 use super::analysis::Analysis;
-use crate::files::inert_cell;
+use crate::sheet::Sheet;
 
 /// A row for each run.
 pub(super) fn runs(analysis: &Analysis) -> Vec<u8> {
@@ -33,11 +35,6 @@ pub(super) fn comparison(analysis: &Analysis) -> Vec<u8> {
         for metric in &metrics {
             let Some(sample) = analysis.sample(setting, metric) else { continue };
             let contrast = analysis.contrast(setting, metric);
-            let estimate = |sample: Option<edgetwin_learn::metrics::Sample>| {
-                let interval = sample.and_then(|sample| sample.interval());
-                [sample.map(|it| it.mean), interval.map(|it| it.low), interval.map(|it| it.high)]
-                    .map(cell)
-            };
             let [mean, low, high] = estimate(Some(sample));
             let baseline = cell(contrast.as_ref().map(|_| grid.baseline_name()));
             let mut cells = vec![
@@ -63,28 +60,12 @@ pub(super) fn comparison(analysis: &Analysis) -> Vec<u8> {
     sheet.bytes()
 }
 
-fn cell(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
+/// The cells of a mean and of the two ends of its interval.
+fn estimate(sample: Option<Sample>) -> [String; 3] {
+    let interval = sample.and_then(|sample| sample.interval());
+    [sample.map(|it| it.mean), interval.map(|it| it.low), interval.map(|it| it.high)].map(cell)
 }
 
-struct Sheet(csv::Writer<Vec<u8>>);
-
-impl Sheet {
-    fn new() -> Self {
-        Sheet(csv::Writer::from_writer(Vec::new()))
-    }
-
-    fn row<'a>(
-        &mut self,
-        setting: impl Iterator<Item = &'a str>,
-        rest: impl IntoIterator<Item = impl ToString>,
-    ) {
-        let cells = setting.map(String::from).chain(rest.into_iter().map(|cell| cell.to_string()));
-        let cells = cells.map(|cell| inert_cell(&cell).into_owned());
-        self.0.write_record(cells).expect("rows are as long as the header");
-    }
-
-    fn bytes(self) -> Vec<u8> {
-        self.0.into_inner().expect("writing to memory cannot fail")
-    }
+fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
 }

@@ -4,11 +4,10 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use indicatif::{ProgressBar, ProgressStyle};
-
 use super::plan::Plan;
 use super::record::Record;
-use crate::chaos::parallel::in_order;
+use crate::parallel::{in_order, thread_count};
+use crate::terminal::runs_bar;
 use crate::{Edgetwin, Error, RunOptions, RunStatus, interrupt};
 
 /// Carries out those of `runs` that `folder` has no record of.
@@ -21,15 +20,13 @@ pub(super) fn run_missing(
 ) -> Result<(), Error> {
     let missing: Vec<_> = runs.filter(|&run| !Record::is_done(folder, run)).collect();
     let count = missing.len() as u64;
-    let bar = if options.progress { ProgressBar::new(count) } else { ProgressBar::hidden() };
-    let style = ProgressStyle::with_template("{bar:24} {pos} of {len} runs, {eta} left");
-    bar.set_style(style.expect("the template is well formed"));
+    let bar = runs_bar(options.progress, count);
     bar.tick();
 
     // Runs side by side scale better than threads within one, which only take up spare cores.
-    let workers = options.thread_count().min(missing.len()).max(1);
-    let each =
-        RunOptions { threads: Some(options.thread_count() / workers), ..RunOptions::default() };
+    let threads = thread_count(options.threads);
+    let workers = threads.min(missing.len()).max(1);
+    let each = RunOptions { threads: Some(threads / workers), ..RunOptions::default() };
     let work = |index: u64| {
         let run = missing[index as usize];
         let record = (!interrupt::requested()).then(|| carry_out(edgetwin, plan, run, &each));

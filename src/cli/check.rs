@@ -1,0 +1,45 @@
+//! `edgetwin check`: says what a scenario would run.
+
+use edgetwin_agents::scenario::FaultSettings;
+use edgetwin_runtime::{Cast, Time};
+
+use super::Choice;
+use crate::terminal::print;
+use crate::{Edgetwin, Error};
+
+pub(super) fn command(edgetwin: &Edgetwin, choice: &Choice) -> Result<(), Error> {
+    let script = choice.load(edgetwin)?;
+    let production =
+        edgetwin.produce(&script.scenario).map_err(|problem| script.explain(problem))?;
+    let (header, agents) = (&script.scenario.header, production.cast.roster().count());
+    print(format!("{} is valid: {agents} agents, seed {}", script.name(), header.seed));
+
+    let mut lines = production.notes;
+    lines.extend(header.faults.iter().map(fault));
+    lines.push(ending(&production.cast));
+    lines.extend(production.expectations.iter().map(|expected| format!("expects {expected}")));
+    lines.iter().for_each(|line| print(format!("  {line}")));
+    Ok(())
+}
+
+fn fault(fault: &FaultSettings) -> String {
+    let begins = match (&fault.when, fault.at) {
+        (Some(when), _) => format!("when {when}"),
+        (None, Some(at)) => format!("at {at}"),
+        (None, None) => "from the start".to_owned(),
+    };
+    let lasts = fault.lasts.map_or("to the end".to_owned(), |lasts| format!("for {lasts}"));
+    format!("fault: {} on {}, {begins}, {lasts}", fault.kind, fault.target)
+}
+
+fn ending(cast: &Cast) -> String {
+    let mut ends: Vec<_> =
+        cast.stop.conditions.iter().map(|limit| format!("when {limit}")).collect();
+    if cast.stop.time != Time::NEVER {
+        ends.push(format!("at {}", cast.stop.time));
+    }
+    if !cast.watched().is_empty() {
+        ends.push(format!("when all of these have finished: {}", cast.watched().join(", ")));
+    }
+    format!("ends {}", ends.join(", or "))
+}
