@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Read};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use edgetwin_agents::scenario::{Problem, Registry, Scenario, closest, tidy_key};
@@ -105,7 +105,9 @@ impl Source {
         let mut table: toml::Table =
             self.text.parse().map_err(|error: toml::de::Error| self.explain_syntax(&error))?;
         let in_file = Source { overrides: Vec::new(), ..self.clone() };
-        registry.conform(&mut table, folder).map_err(|problem| in_file.explain(problem))?;
+        registry
+            .conform(&mut table, &|_| folder.to_owned())
+            .map_err(|problem| in_file.explain(problem))?;
         for item in &self.overrides {
             let (key, value) = item.split_once('=').ok_or_else(|| {
                 Error::input(format!("`--set {item}` has no value; write KEY=VALUE, such as `--set devices.count=100`"))
@@ -113,7 +115,12 @@ impl Source {
             overrides::set(&mut table, key, value).map_err(|problem| self.explain(problem))?;
         }
         if !self.overrides.is_empty() {
-            registry.conform(&mut table, Path::new("")).map_err(|problem| self.explain(problem))?;
+            // Only the paths that an override gave start at the current folder.
+            let folder_of = |key: &str| match overrides::that_sets(&self.overrides, key) {
+                Some(_) => PathBuf::new(),
+                None => folder.to_owned(),
+            };
+            registry.conform(&mut table, &folder_of).map_err(|problem| self.explain(problem))?;
         }
         registry.parse(table).map_err(|problem| self.explain(problem))
     }

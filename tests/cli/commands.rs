@@ -58,6 +58,16 @@ fn the_stored_scenario_repeats_the_run_from_any_folder() {
 }
 
 #[test]
+fn an_override_does_not_move_the_files_own_paths() {
+    let home = tempfile::tempdir().unwrap();
+    let home = home.path();
+    fs::create_dir(home.join("digits")).unwrap();
+    fs::create_dir(home.join("study")).unwrap();
+    fs::write(home.join("study/mine.toml"), "data.source = \"digits\"").unwrap();
+    exits(0, home, &["check", "study/mine.toml", "--seed", "2"]);
+}
+
+#[test]
 fn a_run_can_start_from_a_saved_model() {
     let home = tempfile::tempdir().unwrap();
     let home = home.path();

@@ -1,6 +1,6 @@
 //! Checks a TOML value against its settings' schema, forgiving letter case and anchoring paths.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use serde_json::Value as Schema;
 use toml::Value;
@@ -49,12 +49,12 @@ fn join(at: &str, key: &str) -> String {
 }
 
 /// Checks `value`, found at key `at`, for unknown keys, unknown choices and numbers out of range.
-/// Relative paths are made to start at `folder`. What is left to check is serde's.
+/// Relative paths are made to start at `folder_of` their key. What is left to check is serde's.
 pub(super) fn conform(
     value: &mut Value,
     schema: &Schema,
     at: &str,
-    folder: &Path,
+    folder_of: &dyn Fn(&str) -> PathBuf,
 ) -> Result<(), Problem> {
     let forms = forms(schema);
     match value {
@@ -63,7 +63,7 @@ pub(super) fn conform(
             let known = keys(schema);
             table.iter_mut().try_for_each(|(key, value)| {
                 match known.iter().find(|known| known.0 == key) {
-                    Some((_, schema)) => conform(value, schema, &join(at, key), folder),
+                    Some((_, schema)) => conform(value, schema, &join(at, key), folder_of),
                     None => Err(Problem::new(join(at, key), format!("unknown key `{key}`"))
                         .suggest(key, known.iter().map(|known| known.0))),
                 }
@@ -78,14 +78,14 @@ pub(super) fn conform(
             }
             let mut items = items.iter_mut().enumerate();
             items.try_for_each(|(place, item)| {
-                conform(item, &list["items"], &join(at, &place.to_string()), folder)
+                conform(item, &list["items"], &join(at, &place.to_string()), folder_of)
             })
         }
         Value::String(text)
             if schema["format"] == "path" || forms.iter().any(|form| form["format"] == "path") =>
         {
             // A bare word that names no file is left alone, as it may be a known data set.
-            let path = folder.join(&*text);
+            let path = folder_of(at).join(&*text);
             if !text.is_empty() && (text.contains(['/', '\\', '.']) || path.exists()) {
                 *text = std::path::absolute(&path).unwrap_or(path).to_string_lossy().into_owned();
             }

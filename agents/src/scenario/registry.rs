@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::Schema;
@@ -51,8 +51,12 @@ impl Registry {
     }
 
     /// Checks the keys and values of `table`, spells them as the settings do, and makes relative
-    /// paths start at `folder`.
-    pub fn conform(&self, table: &mut Table, folder: &Path) -> Result<(), Problem> {
+    /// paths start at `folder_of` their dotted key.
+    pub fn conform(
+        &self,
+        table: &mut Table,
+        folder_of: &dyn Fn(&str) -> PathBuf,
+    ) -> Result<(), Problem> {
         tidy_table(table, "")?;
         let header = Self::header_schema();
         let header = keys(header.as_value());
@@ -65,9 +69,9 @@ impl Registry {
                 header.iter().find(|key| key.0 == name),
                 self.sections().find(|section| section.name == name),
             ) {
-                (Some((_, schema)), _) => conform(value, schema, name, folder),
+                (Some((_, schema)), _) => conform(value, schema, name, folder_of),
                 (None, Some(section)) => {
-                    conform(value, (section.schema)().as_value(), name, folder)
+                    conform(value, (section.schema)().as_value(), name, folder_of)
                 }
                 (None, None) => {
                     let known = header
