@@ -30,15 +30,16 @@ pub(crate) fn set(table: &mut Table, key: &str, text: &str) -> Result<(), Proble
         if !place.is_array() && !place.is_table() {
             *place = section();
         }
+        let index = part.parse::<usize>().ok();
+        let no_item = || {
+            Problem::new(key, format!("the list has no item `{part}`"))
+                .help("items count from 0; to add one, set the whole list")
+        };
         place = match place {
-            Value::Table(table) => table.entry(part).or_insert_with(section),
-            list => {
-                let item = part.parse::<usize>().ok().and_then(|index| list.get_mut(index));
-                item.ok_or_else(|| {
-                    Problem::new(key, format!("the list has no item `{part}`"))
-                        .help("items count from 0")
-                })?
-            }
+            // The scenario has no such list, so an empty section has just been made in its place.
+            Value::Table(table) if table.is_empty() && index.is_some() => return Err(no_item()),
+            Value::Table(table) => table.entry(&part).or_insert_with(section),
+            list => index.and_then(|index| list.get_mut(index)).ok_or_else(no_item)?,
         };
     }
     *place = match text.trim().parse() {

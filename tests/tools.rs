@@ -194,6 +194,7 @@ fn a_mistaken_sweep_is_refused_before_anything_runs() {
         ("--vary seed=1,2", "--seeds"),
         ("--vary federation.participants=998,999", "participants"),
         ("--metric federation.acuracy", "did you mean `federation.accuracy`"),
+        ("--target network.bytes>1", "not logged"),
         ("--target 90", "from 0 to 1"),
         ("--baseline federation.mode=sync", "--vary"),
         ("--seeds 4000000000", "at most"),

@@ -50,6 +50,12 @@ impl Edgetwin {
         folder: &Path,
         options: &RunOptions,
     ) -> Result<Option<Outcome>, Error> {
+        if folder.is_dir() && !folder.join(SCENARIO).exists() {
+            return Err(Error::input(format!(
+                "{} holds no run; to go on with a sweep, repeat its command",
+                folder.display()
+            )));
+        }
         let _lock = lock(folder)?;
         if folder.join(SUMMARY).exists() && Summary::read(folder)?.status != RunStatus::Interrupted
         {
@@ -62,7 +68,10 @@ impl Edgetwin {
         let mut snapshots = Snapshots::new(folder, &script.scenario);
         match snapshots.restore(&mut run.simulation)? {
             Some(why) => eprintln!("{why}, so the run is replayed from its stored scenario"),
-            None => eprintln!("going on from {} of virtual time", run.simulation.now()),
+            None if options.progress => {
+                eprintln!("going on from {} of virtual time", run.simulation.now())
+            }
+            None => {}
         }
         finish_in(folder, run, snapshots).map(Some)
     }

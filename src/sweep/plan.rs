@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use edgetwin_agents::scenario::{Problem, Scenario};
+use edgetwin_agents::scenario::{NETWORK_METRICS, Problem, Scenario};
 use edgetwin_runtime::{Condition, Metric};
 use serde_json::{Value, json};
 
@@ -169,7 +169,7 @@ fn target(text: &str, metrics: &[Metric]) -> Result<Condition, Error> {
     let condition = accuracy.as_deref().unwrap_or(text).parse::<Condition>();
     let condition = condition.map_err(|error| Error::input(format!("--target: {error}")))?;
     let metric = find("--target", &condition.metric, metrics)?;
-    if !metric.logged {
+    if !metric.logged || NETWORK_METRICS.iter().any(|last| last.name == metric.name) {
         return Err(Error::input(format!(
             "--target: `{}` is not logged as a run goes on",
             metric.name

@@ -32,6 +32,7 @@ fn a_mistake_is_shown_on_its_line_with_the_fix_and_nothing_runs() {
         ("[data]\n[[fault]]\nkind = \"crash\"\ntarget = \"cloud\"\nrate = 0.5", 5, "has no `rate`"),
         ("[data]\n[[fault]]\nkind = \"intrusion\"\ntarget = \"device.0\"", 4, "[detection]"),
         ("[data]\n[fault]\nkind = \"crash\"", 2, "[[fault]]"),
+        ("seed = 1e30\n[data]", 1, "too many digits"),
         ("format = 2\n[data]", 1, "at most 1"),
     ];
     let home = tempfile::tempdir().unwrap();
@@ -51,6 +52,23 @@ fn a_mistake_in_a_set_names_it() {
             .contains("--set devices.cont=3: unknown key")
     );
     assert!(exits(2, home.path(), &["check", "--set", "devices.count"]).contains("KEY=VALUE"));
+    assert!(exits(2, home.path(), &["check", "--set", "fault.0.at=5s"]).contains("no item `0`"));
+}
+
+#[test]
+fn a_scenario_without_agents_is_refused() {
+    let home = tempfile::tempdir().unwrap();
+    fs::write(home.path().join("s.toml"), "stop.time = '1 s'").unwrap();
+    for command in ["run", "sweep", "chaos"] {
+        assert!(exits(2, home.path(), &[command, "s.toml"]).contains("nothing to run"));
+    }
+}
+
+#[test]
+fn resume_says_how_a_sweep_goes_on() {
+    let home = tempfile::tempdir().unwrap();
+    exits(0, home.path(), &["sweep", "phold", "--set", "phold.agents=8", "--out", "s"]);
+    assert!(exits(2, home.path(), &["resume", "s"]).contains("repeat its command"));
 }
 
 #[test]

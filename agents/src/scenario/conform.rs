@@ -99,6 +99,9 @@ pub(super) fn conform(
             let whole = forms.iter().any(|form| allows(form, "integer"))
                 && !forms.iter().any(|form| allows(form, "number"));
             match (whole, number.fract() == 0.0) {
+                (true, true) if number.abs() >= i64::MAX as f64 => {
+                    return Err(Problem::new(at, format!("{number:e} has too many digits")));
+                }
                 (true, true) => *value = Value::Integer(number as i64),
                 (true, false) => {
                     return Err(Problem::new(at, format!("{number} is not a whole number")));

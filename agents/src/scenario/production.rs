@@ -55,7 +55,8 @@ impl Stage<'_> {
     /// Adds the header's limits, faults, expectations and trace to what the families built.
     pub(super) fn finish(mut self) -> Result<Production, Problem> {
         let header = &self.scenario.header;
-        if self.cast.watched().is_empty() && self.cast.stop.time == Time::NEVER {
+        let endless = self.cast.watched().is_empty() && self.cast.stop.time == Time::NEVER;
+        if endless || self.cast.roster().count() == 0 {
             let problem = Problem::new("", "the scenario has nothing to run");
             return Err(problem.help("add a section such as [federation] or [ledger], or start from `edgetwin new quickstart`"));
         }
