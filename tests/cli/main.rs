@@ -2,8 +2,12 @@
 
 mod built_ins;
 mod commands;
+mod desk;
 mod mistakes;
 mod resume;
+mod schema;
+mod sweep;
+mod trace;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,7 +16,8 @@ use std::process::Command;
 
 fn edgetwin(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_edgetwin"));
-    command.current_dir(folder);
+    // With nothing on the path, no test can reach a real cluster.
+    command.current_dir(folder).env("PATH", folder);
     command
 }
 

@@ -1,59 +1,14 @@
-//! Sweeps, reports, traces and the reference, through the command line.
+//! `sweep`, with the files and tables that it writes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
-use std::process::Command;
 
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use serde_json::json;
+
+use crate::desk::{Desk, Row};
 
 const SMALL: &str = "phold --set phold.agents=8";
 const HOSTILE: &str = "=1+1 <script>$(x) \"it's\" a|b";
-
-type Row = BTreeMap<String, String>;
-
-/// An empty folder to run commands in.
-struct Desk(TempDir);
-
-impl Desk {
-    fn new() -> Self {
-        Desk(TempDir::new().unwrap())
-    }
-
-    /// Runs the words of `line` and then `more`, expects `status`, and returns all that it printed.
-    fn run(&self, status: i32, line: &str, more: &[&str]) -> String {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_edgetwin"));
-        // With nothing on the path, no test can reach a real cluster.
-        command.args(line.split(' ')).args(more).current_dir(&self.0).env("PATH", self.0.path());
-        let output = command.output().unwrap();
-        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert_eq!(output.status.code(), Some(status), "{line}: {printed}");
-        printed
-    }
-
-    fn text(&self, path: &str) -> String {
-        fs::read_to_string(self.0.path().join(path)).unwrap()
-    }
-
-    fn json(&self, path: &str) -> Value {
-        serde_json::from_str(&self.text(path)).unwrap()
-    }
-
-    fn rows(&self, path: &str) -> Vec<Row> {
-        csv::Reader::from_reader(self.text(path).as_bytes())
-            .deserialize()
-            .map(Result::unwrap)
-            .collect()
-    }
-
-    fn write(&self, path: &str, text: impl ToString) {
-        fs::write(self.0.path().join(path), text.to_string()).unwrap();
-    }
-
-    fn remove(&self, path: &str) {
-        fs::remove_file(self.0.path().join(path)).unwrap();
-    }
-}
 
 fn number(row: &Row, column: &str) -> f64 {
     row[column].parse().unwrap()
@@ -202,7 +157,7 @@ fn a_mistaken_sweep_is_refused_before_anything_runs() {
         let printed = desk.run(2, &format!("sweep {arguments}"), &[]);
         assert!(printed.contains(hint), "{printed}");
     }
-    assert_eq!(fs::read_dir(&desk.0).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(desk.path()).unwrap().count(), 0);
     assert!(desk.run(2, "sweep --slurm", &[]).contains("cannot run Slurm's sbatch"));
     assert!(desk.run(2, "sweep --slurm --sbatch --array=1-3", &[]).contains("--tasks"));
 }
@@ -221,59 +176,4 @@ fn names_stay_text() {
         assert!(page.contains("=1+1 &lt;script&gt;$(x) &quot;it"));
         assert_eq!(page.matches("<script>").count(), 1);
     }
-}
-
-#[test]
-fn a_trace_holds_what_its_filters_ask_for_and_changes_nothing() {
-    let desk = Desk::new();
-    let crash =
-        [r#"--set=fault=[{ kind = "crash", target = "ledger.0", at = "300 ms", for = "1 s" }]"#];
-    let filters = "--set trace.agents=ledger.0..1 --set trace.from=200ms --set trace.until=1200ms";
-    let busy = "run ledger --set ledger.latency=5ms --set ledger.think_time=10ms --set ledger.transactions=50";
-    desk.run(0, &format!("{busy} --trace {filters} --out traced"), &crash);
-    desk.run(0, &format!("{busy} --out plain"), &crash);
-    assert_eq!(
-        desk.json("traced/summary.json")["digest"],
-        desk.json("plain/summary.json")["digest"]
-    );
-
-    let trace = desk.json("traced/trace.json");
-    let entries = || trace["traceEvents"].as_array().unwrap().iter();
-    let named = |name: &'static str| entries().filter(move |entry| entry["name"] == name);
-    let processes: BTreeSet<_> =
-        named("process_name").filter_map(|it| it["args"]["name"].as_str()).collect();
-    assert_eq!(processes, ["faults and marks", "ledger.0", "ledger.1"].into());
-    assert!(
-        entries().filter_map(|entry| entry["ts"].as_f64()).all(|at| (2e5..=12e5).contains(&at))
-    );
-    assert_eq!(named("crash").next().unwrap()["ts"], 3e5);
-    assert_eq!(named("crash ledger.0").next().unwrap()["dur"], 9e5);
-
-    let ends = |end: &'static str| -> BTreeMap<_, _> {
-        entries().filter(|it| it[end] == true).map(|it| (it["bind_id"].as_u64(), it)).collect()
-    };
-    let (sent, received) = (ends("flow_out"), ends("flow_in"));
-    assert!(!sent.is_empty() && sent.keys().eq(received.keys()));
-    for (sent, received) in sent.values().zip(received.values()) {
-        assert!(sent["ts"].as_f64() < received["ts"].as_f64());
-        assert_eq!(sent["args"]["message"], received["args"]["message"]);
-    }
-}
-
-#[test]
-fn the_schema_suits_toml_and_forbids_unknown_keys() {
-    let text = Desk::new().run(0, "schema", &[]);
-    let schema: Value = serde_json::from_str(&text).unwrap();
-    let devices = &schema["properties"]["devices"];
-    assert_eq!(devices["properties"]["count"]["type"], "integer");
-    assert_eq!([&schema, devices].map(|table| &table["additionalProperties"]), [false; 2]);
-    assert!(!text.contains("\"null\"") && !text.contains(": null") && !text.contains("planted"));
-}
-
-#[test]
-fn the_reference_page_is_current() {
-    assert!(
-        Desk::new().run(0, "schema --markdown", &[]) == include_str!("../docs/reference.md"),
-        "refresh it with `cargo run -- schema --markdown > docs/reference.md`"
-    );
 }
