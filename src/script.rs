@@ -2,13 +2,13 @@
 
 use std::io::{IsTerminal, Read};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use edgetwin_agents::scenario::{Problem, Registry, Scenario, closest, tidy_key};
 use toml::de::{DeTable, DeValue};
 
-use crate::{Edgetwin, Error};
+use crate::{Edgetwin, Error, overrides};
 
 const MOST_BYTES: u64 = 4 << 20;
 
@@ -30,7 +30,7 @@ struct Source {
 
 impl Script {
     /// Its name: the `name` key, or else the file's.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.scenario.header.name.as_deref().unwrap_or_default()
     }
 
@@ -84,8 +84,8 @@ impl Edgetwin {
 }
 
 fn read_text(path: &Path) -> Result<String, Error> {
-    let (file, mut text) =
-        (std::fs::File::open(path).map_err(Error::reading(path))?, String::new());
+    let file = std::fs::File::open(path).map_err(Error::reading(path))?;
+    let mut text = String::new();
     encoding_rs_io::DecodeReaderBytes::new(file.take(MOST_BYTES + 1))
         .read_to_string(&mut text)
         .map_err(Error::reading(path))?;
@@ -105,22 +105,22 @@ impl Source {
         let mut table: toml::Table =
             self.text.parse().map_err(|error: toml::de::Error| self.explain_syntax(&error))?;
         let in_file = Source { overrides: Vec::new(), ..self.clone() };
-        registry.conform(&mut table, folder).map_err(|problem| in_file.explain(problem))?;
+        registry
+            .conform(&mut table, &|_| folder.to_owned())
+            .map_err(|problem| in_file.explain(problem))?;
         for item in &self.overrides {
             let (key, value) = item.split_once('=').ok_or_else(|| {
                 Error::input(format!("`--set {item}` has no value; write KEY=VALUE, such as `--set devices.count=100`"))
             })?;
-            // No setting takes the number NaN, and `nan` is the name of an attack.
-            let parsed = value
-                .trim()
-                .parse::<toml::Value>()
-                .ok()
-                .filter(|value| !value.as_float().is_some_and(f64::is_nan));
-            let value = parsed.unwrap_or_else(|| value.trim().into());
-            Registry::set(&mut table, key, value).map_err(|problem| self.explain(problem))?;
+            overrides::set(&mut table, key, value).map_err(|problem| self.explain(problem))?;
         }
         if !self.overrides.is_empty() {
-            registry.conform(&mut table, Path::new("")).map_err(|problem| self.explain(problem))?;
+            // Only the paths that an override gave start at the current folder.
+            let folder_of = |key: &str| match overrides::that_sets(&self.overrides, key) {
+                Some(_) => PathBuf::new(),
+                None => folder.to_owned(),
+            };
+            registry.conform(&mut table, &folder_of).map_err(|problem| self.explain(problem))?;
         }
         registry.parse(table).map_err(|problem| self.explain(problem))
     }
@@ -149,27 +149,25 @@ impl Source {
     }
 
     fn explain(&self, problem: Problem) -> Error {
-        let parts = |key: &str| key.split('.').map(tidy_key).collect::<Vec<_>>();
-        let key = parts(&problem.key);
-        let sets_key = |item: &&String| {
-            let set = parts(item.split('=').next().unwrap_or_default());
-            !problem.key.is_empty() && (set.starts_with(&key) || key.starts_with(&set))
-        };
-        if let Some(item) = self.overrides.iter().rev().find(sets_key) {
+        if let Some(item) = overrides::that_sets(&self.overrides, &problem.key) {
             return self.render(&format!("--set {item}: {}", problem.message), problem.help, None);
         }
         let place = if problem.key.is_empty() { &self.origin } else { &problem.key };
-        self.render(&format!("{place}: {}", problem.message), problem.help, self.locate(&key))
+        self.render(
+            &format!("{place}: {}", problem.message),
+            problem.help,
+            self.locate(&problem.key),
+        )
     }
 
     /// Where as much of `key` as the text has is written.
-    fn locate(&self, key: &[String]) -> Option<Range<usize>> {
+    fn locate(&self, key: &str) -> Option<Range<usize>> {
         let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
         let (mut value, mut found) = (&root, None);
-        for part in key {
+        for part in overrides::key_parts(key) {
             let next = match value {
                 DeValue::Table(table) => {
-                    let entry = table.iter().find(|(key, _)| tidy_key(key.get_ref()) == *part);
+                    let entry = table.iter().find(|(key, _)| tidy_key(key.get_ref()) == part);
                     entry.map(|(key, value)| {
                         (key.span().start..key.span().end.max(value.span().end), value)
                     })
