@@ -95,7 +95,8 @@ impl<'a> Search<'a> {
                 tried[device] = true;
                 self.vary(device, &by_gain);
             }
-            if self.price > before * (1.0 - 1e-4) {
+            let helped = self.price < before * (1.0 - 1e-4);
+            if !helped {
                 return;
             }
         }

@@ -161,6 +161,14 @@ fn energy_queues_hold_a_device_to_its_budget() {
 }
 
 #[test]
+fn local_search_ends_when_its_only_plan_costs_nothing() {
+    let system = System { edge_training: false, ..system() };
+    let problem = Problem { system, devices: vec![device(250.0)] };
+    let plan = EnergyQueues::new(0.0, 0.8).plan(&problem, objective(&problem).reference);
+    assert_eq!(plan.len(), 1);
+}
+
+#[test]
 fn a_fleet_out_of_reach_gets_an_empty_plan() {
     let unheard = Device { heard: Vec::new(), ..device(1.0) };
     let problem = Problem { system: system(), devices: vec![unheard; 30] };
