@@ -69,6 +69,12 @@ fn part(folder: &Path, paths: &[PathBuf], words: &[&str]) -> Result<Option<Part>
     Ok(Some(Part { pixels, shape, labels: values }))
 }
 
+/// Whether a file is named as MNIST's are, unlike a hidden file or a partial download.
+pub fn is_named_as_idx(path: &Path) -> bool {
+    let name = name(path);
+    name.trim_end_matches(".gz").ends_with("ubyte") && !name.starts_with('.')
+}
+
 fn name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
 }
@@ -77,8 +83,7 @@ fn name(path: &Path) -> String {
 fn find<'a>(paths: &'a [PathBuf], words: &[&str], kind: &str) -> Result<Option<&'a Path>> {
     let mut found = paths.iter().filter(|path| {
         let name = name(path);
-        let complete = name.trim_end_matches(".gz").ends_with("ubyte") && !name.starts_with('.');
-        complete && name.contains(kind) && words.iter().any(|word| name.contains(word))
+        is_named_as_idx(path) && name.contains(kind) && words.iter().any(|word| name.contains(word))
     });
     let Some(first) = found.next() else { return Ok(None) };
     let stem = |path| name(path).trim_end_matches(".gz").replace('.', "-");

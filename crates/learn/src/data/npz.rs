@@ -47,6 +47,12 @@ pub fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Resul
 
     if let Some(path) = paths.get(1) {
         archive = Archive::open(path, FILE_KEYS[1])?;
+    } else if let Some(name) = archive.find_in_part("test", FEATURES)
+        && archive.find_in_part("test", label_names).is_none()
+    {
+        // The training rows' labels would stand in unnoticed if there were as many.
+        let cause = format!("array {} needs labels in {}_test", quoted(&name), label_names[0]);
+        return Err(archive.error(cause));
     }
     let mut test_features = None;
     if paths.len() > 1 || archive.find_in_part("test", FEATURES).is_some() {
@@ -62,12 +68,18 @@ pub fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Resul
     let cells = match (features, test_features) {
         (Values::Bytes(own), None) => Cells::Pixels(own, None),
         (Values::Bytes(own), Some(Values::Bytes(test))) => Cells::Pixels(own, Some(test)),
+        (Values::Bytes(_), Some(_)) | (_, Some(Values::Bytes(_))) => {
+            let cause = "only one of the training and test images is uint8, so their scales \
+                         may differ; save both with one dtype";
+            return Err(archive.error(cause));
+        }
         (own, test) => {
             let parts = [own].into_iter().chain(test).flat_map(Values::into_numbers);
             Cells::unnamed(parts.map(|number| number as f32).collect(), shape)
         }
     };
-    let numbers = labels.iter().map(|label| label.parse().ok()).collect();
+    let finite = |label: &String| label.parse().ok().filter(|number: &f32| number.is_finite());
+    let numbers = labels.iter().map(finite).collect();
     let classes = || Groups::of(labels.iter().map(String::as_str));
     let column = format!("the label array of {}", paths[0].display());
     let targets = frame::targets(numbers, classes, source.task, &column)?;
@@ -147,7 +159,12 @@ impl<'a> Archive<'a> {
             }
         };
         let labels = self.array(part, labels).map_err(|error| error.about("label"))?;
-        Ok((values, shape, self.per_row(labels, rows)?))
+        let (name, labels) = (quoted(&labels.name), self.per_row(labels, rows)?);
+        // NumPy writes a missing value among strings as "nan".
+        if let Some(index) = labels.iter().position(|label| label == "nan") {
+            return Err(self.error(format!("array {name} has no label at index {index}")));
+        }
+        Ok((values, shape, labels))
     }
 
     /// An array of one value per row, or of one-hot rows, as text.

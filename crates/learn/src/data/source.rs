@@ -183,6 +183,9 @@ pub fn load_grouped(source: &Source, group: Option<&Column>, seed: u64) -> Resul
     let format = match source.format {
         Format::Auto if tabular::nsl_kdd_file(&path, "KDDTest+").is_some() => Format::NslKdd,
         Format::Auto if path.is_dir() => Format::Idx,
+        Format::Auto | Format::Idx if path.is_file() && idx::is_named_as_idx(&path) => {
+            return Err(Error::in_file(&path, "this is one IDX file; name its folder instead"));
+        }
         Format::Auto if file::extension(&path) == "npz" => Format::Npz,
         format => format,
     };

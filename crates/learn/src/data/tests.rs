@@ -135,6 +135,9 @@ fn idx_folders_read_packed_or_not_and_damage_is_named() {
     assert_eq!(features(&split.train), [0.0, 1.0, 1.0, 0.0]);
     assert_eq!((split.test.labels(), split.encoding), (Some(&[1, 0][..]), None));
 
+    let one_file = folder.source("t10k-labels-idx1-ubyte", labels);
+    assert!(load(&one_file, 1).unwrap_err().message.ends_with("name its folder instead"));
+
     let huge = [&images[..4], &[255; 12]].concat();
     for (bytes, cause) in
         [(&images[..19], "cut short"), (&huge, "limit"), (b"<html>", "not an IDX")]
@@ -178,6 +181,22 @@ fn npz_arrays_read_in_either_order_with_plain_or_one_hot_labels() {
     let pickled = npz(&[("x", "|O", "False", "(2,)", &[])]);
     let error = load(&folder.source("set.npz", pickled), 1).unwrap_err().message;
     assert!(error.contains("array \"x\": cannot read dtype"), "{error}");
+}
+
+#[test]
+fn npz_arrays_that_would_be_misread_are_refused() {
+    let images = |name, dtype| (name, dtype, "False", "(2, 1, 1)", &[0_u8, 1][..]);
+    let labels = |name| (name, "|u1", "False", "(2,)", &[1_u8, 0][..]);
+    let words: Vec<u8> = "1.0nan".chars().flat_map(|c| u32::from(c).to_le_bytes()).collect();
+    let (x, y) = (images("x", "|u1"), labels("y"));
+    for (arrays, cause) in [
+        (vec![x, y, images("x_test", "|u1")], "\"x_test\" needs labels in y_test"),
+        (vec![x, y, images("x_test", "|b1"), labels("y_test")], "save both with one dtype"),
+        (vec![x, ("y", "<U3", "False", "(2,)", &words)], "\"y\" has no label at index 1"),
+    ] {
+        let error = load(&Folder::new().source("set.npz", npz(&arrays)), 1).unwrap_err().message;
+        assert!(error.contains(cause), "{error}");
+    }
 }
 
 #[test]
