@@ -160,7 +160,7 @@ fn gradients_match_finite_differences() {
 }
 
 #[test]
-fn the_fused_step_and_the_adding_pass_agree_with_the_gradient() {
+fn the_fused_step_agrees_with_the_gradient() {
     for network in zoo() {
         let mut parameters = network.init(&mut Pcg64Mcg::new(1));
         let inputs = noise(4 * network.inputs(), 6);
@@ -169,12 +169,6 @@ fn the_fused_step_and_the_adding_pass_agree_with_the_gradient() {
         network.gradient(&parameters, batch, &mut scratch, &mut gradient);
         let mut expected = parameters.clone();
         vector::axpy(-0.5, &gradient, &mut expected);
-
-        let (mut added, mut slopes) = (parameters.clone(), vec![0.0; 4 * network.outputs()]);
-        batch.targets.loss(network.forward(&parameters, &inputs, 4, &mut scratch), &mut slopes);
-        vector::scale(&mut slopes, -0.5);
-        network.backward_add(&parameters, &slopes, &mut scratch, &mut added);
-        assert_close(&added, &expected, 1e-6);
         network.descend(&mut parameters, batch, 0.5, &mut scratch);
         assert_close(&parameters, &expected, 1e-6);
     }
@@ -247,15 +241,7 @@ fn losses_match_values_worked_by_hand() {
 }
 
 #[test]
-fn vector_functions_match_the_standard_library() {
-    let xs: Vec<f32> = (-3000..3000).map(|i| (i as f32 / 800.0).powi(3)).collect();
-    let (mut tanh, mut sigmoid) = (xs.clone(), xs.clone());
-    vector::tanh(&mut tanh);
-    vector::sigmoid(&mut sigmoid);
-    for (i, x) in xs.iter().map(|&x| f64::from(x)).enumerate() {
-        assert!((f64::from(tanh[i]) - x.tanh()).abs() <= 4e-7 * x.tanh().abs(), "tanh {x}");
-        assert!((f64::from(sigmoid[i]) * (1.0 + (-x).exp()) - 1.0).abs() < 4e-7, "sigmoid {x}");
-    }
+fn lengths_match_values_worked_by_hand() {
     let mut update = [3.0, 4.0];
     assert_eq!(vector::clip(&mut update, 1.0), 5.0);
     assert_close(&update, &[0.6, 0.8], 1e-7);
@@ -281,9 +267,9 @@ fn two_optimiser_steps_match_values_worked_by_hand() {
 
 #[test]
 fn a_dead_units_optimiser_state_reaches_zero() {
-    let mut optimiser = Optimiser::new(OptimiserKind::Adam, 0.1, 1).with_decay(0.9);
+    let mut optimiser = Optimiser::new(OptimiserKind::Adam, 0.1, 1);
     optimiser.step(&mut [0.0], &[1.0]);
-    (0..700).for_each(|_| optimiser.step(&mut [0.0], &[0.0]));
+    (0..70_000).for_each(|_| optimiser.step(&mut [0.0], &[0.0]));
     let state = serde_json::to_value(&optimiser).unwrap();
     assert!(state["means"][0] == 0.0 && state["squares"][0] == 0.0, "{state}");
 }
@@ -363,8 +349,9 @@ fn a_batch_too_large_for_one_pass_has_the_gradient_of_one_pass() {
         (Scratch::default(), [0.0; 100], parameters.clone());
     let loss =
         batch.targets.loss(network.forward(&parameters, &inputs, 50, &mut scratch), &mut slopes);
-    vector::scale(&mut slopes, -1.0);
-    network.backward_add(&parameters, &slopes, &mut scratch, &mut expected);
+    let mut gradient = vec![0.0; parameters.len()];
+    network.backward(&parameters, &slopes, &mut scratch, &mut gradient);
+    vector::axpy(-1.0, &gradient, &mut expected);
     assert_close(&[network.descend(&mut parameters, batch, 1.0, &mut scratch)], &[loss], 1e-6);
     assert_close(&parameters, &expected, 1e-5);
 }

@@ -1,9 +1,7 @@
 //! How well stated probabilities match how often things happen.
 
-use serde::{Deserialize, Serialize};
-
 /// The forecasts whose probability fell in one range.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bin {
     /// How many there were.
     pub count: usize,
@@ -14,7 +12,7 @@ pub struct Bin {
 }
 
 /// A reliability diagram.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Reliability {
     /// The bins that hold a forecast, in rising order of probability.
     pub bins: Vec<Bin>,

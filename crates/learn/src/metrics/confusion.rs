@@ -1,9 +1,7 @@
 //! The four outcomes of a yes-or-no decision.
 
-use serde::{Deserialize, Serialize};
-
 /// Counts of decisions against the truth. Collect it from `(flagged, positive)` pairs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Confusion {
     /// Positives that were flagged.
     pub true_positives: u64,
@@ -17,7 +15,7 @@ pub struct Confusion {
 
 impl Confusion {
     /// Counts one decision.
-    pub fn add(&mut self, flagged: bool, positive: bool) {
+    fn add(&mut self, flagged: bool, positive: bool) {
         match (flagged, positive) {
             (true, true) => self.true_positives += 1,
             (true, false) => self.false_positives += 1,
@@ -26,22 +24,12 @@ impl Confusion {
         }
     }
 
-    /// The number of decisions.
-    pub fn total(&self) -> u64 {
-        self.true_positives + self.false_positives + self.true_negatives + self.false_negatives
-    }
-
     /// The share of decisions that were right.
     pub fn accuracy(&self) -> Option<f64> {
         share(
             self.true_positives + self.true_negatives,
             self.false_positives + self.false_negatives,
         )
-    }
-
-    /// The share of flags that were deserved.
-    pub fn precision(&self) -> Option<f64> {
-        share(self.true_positives, self.false_positives)
     }
 
     /// The share of positives that were flagged.
@@ -85,9 +73,7 @@ mod tests {
                 .into_iter()
                 .flat_map(|(flagged, positive, times)| repeat_n((flagged, positive), times))
                 .collect();
-        assert_eq!(counts.total(), 20);
         assert_eq!(counts.accuracy(), Some(0.7));
-        assert_eq!(counts.precision(), Some(0.75));
         assert_eq!(counts.recall(), Some(0.6));
         assert_eq!(counts.f1(), Some(2.0 / 3.0));
         assert_eq!(counts.false_alarm_rate(), Some(0.2));
@@ -96,7 +82,7 @@ mod tests {
     #[test]
     fn a_rate_with_nothing_to_count_is_undefined() {
         let counts: Confusion = [(false, false)].into_iter().collect();
-        assert_eq!((counts.precision(), counts.recall(), counts.f1()), (None, None, None));
+        assert_eq!((counts.recall(), counts.f1()), (None, None));
         assert_eq!(Confusion::default().accuracy(), None);
     }
 }

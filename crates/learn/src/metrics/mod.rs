@@ -10,6 +10,6 @@ mod significance;
 
 pub use calibration::{Bin, Reliability};
 pub use confusion::Confusion;
-pub use roc::{Roc, RocPoint};
+pub use roc::Roc;
 pub use sample::{Interval, Sample};
-pub use significance::{Levene, TTest};
+pub use significance::TTest;

@@ -1,18 +1,16 @@
 //! The receiver operating characteristic of a score.
 
-use serde::{Deserialize, Serialize};
-
 /// What flagging every score at or above one threshold achieves.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RocPoint {
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct RocPoint {
     /// The share of negatives flagged.
-    pub false_alarm_rate: f64,
+    false_alarm_rate: f64,
     /// The share of positives flagged.
-    pub recall: f64,
+    recall: f64,
 }
 
 /// A ROC curve from (0, 0) to (1, 1), with a point for each distinct score.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Roc {
     points: Vec<RocPoint>,
 }
@@ -22,10 +20,7 @@ impl Roc {
     ///
     /// It is `None` unless both classes occur and no score is NaN.
     pub fn new(scored: impl IntoIterator<Item = (f64, bool)>) -> Option<Self> {
-        Self::sweep(scored.into_iter().collect())
-    }
-
-    fn sweep(mut scored: Vec<(f64, bool)>) -> Option<Self> {
+        let mut scored: Vec<_> = scored.into_iter().collect();
         let positives = scored.iter().filter(|(_, positive)| *positive).count();
         let negatives = scored.len() - positives;
         if positives == 0 || negatives == 0 || scored.iter().any(|(score, _)| score.is_nan()) {

@@ -1,6 +1,5 @@
 //! Tests of whether two samples differ.
 
-use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::{Interval, Sample};
@@ -11,7 +10,7 @@ const ROUNDING: f64 = 1e-12;
 /// A two-sided t test of the first sample's mean against the second's.
 ///
 /// Each test is `None` when a sample has fewer than two values or a non-finite one, or when nothing varies.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TTest {
     /// The first mean less the second.
     pub difference: f64,
@@ -33,16 +32,6 @@ impl TTest {
         }
         let differences = Sample::of(&a.iter().zip(b).map(|(a, b)| a - b).collect::<Vec<_>>())?;
         Self::new(differences.mean, differences.standard_error()?, differences.freedom(), [a, b])
-    }
-
-    /// Student's test, for independent samples of equal variance.
-    pub fn pooled(a: &[f64], b: &[f64]) -> Option<Self> {
-        let values = [a, b];
-        let (a, b) = (Sample::of(a)?, Sample::of(b)?);
-        let freedom = a.freedom() + b.freedom();
-        let variance = (a.freedom() * a.sd?.powi(2) + b.freedom() * b.sd?.powi(2)) / freedom;
-        let standard_error = (variance / a.count as f64 + variance / b.count as f64).sqrt();
-        Self::new(a.mean - b.mean, standard_error, freedom, values)
     }
 
     /// Welch's test, for independent samples whose variances may differ.
@@ -71,29 +60,6 @@ impl TTest {
             freedom,
             p: 2.0 * law.sf(t.abs()),
         })
-    }
-}
-
-/// Levene's test of whether two samples have the same variance, centred on their means.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Levene {
-    /// The statistic.
-    pub f: f64,
-    /// The chance of so large a statistic if the variances are equal.
-    pub p: f64,
-}
-
-impl Levene {
-    /// Runs the test; `None` when a sample has fewer than three values or the deviations do not vary.
-    pub fn test(a: &[f64], b: &[f64]) -> Option<Self> {
-        let deviations = |values: &[f64]| {
-            // Two values lie equally far from their mean, so their deviations differ only by rounding.
-            let mean = Sample::of(values).filter(|sample| sample.count > 2)?.mean;
-            Some(values.iter().map(|value| (value - mean).abs()).collect::<Vec<_>>())
-        };
-        // With two groups, the analysis of variance is the square of a pooled t test.
-        let test = TTest::pooled(&deviations(a)?, &deviations(b)?)?;
-        Some(Self { f: test.t.powi(2), p: test.p })
     }
 }
 
@@ -133,10 +99,6 @@ mod tests {
     #[test]
     fn t_tests_match_scipy() {
         assert_close(
-            figures(TTest::pooled(&CNN, &DRL)),
-            [6.601090, 18.0, 3.369941e-6, 9.500604, 18.371396],
-        );
-        assert_close(
             figures(TTest::welch(&CNN, &DRL)),
             [6.601090, 12.839056, 1.820660e-5, 9.369284, 18.502716],
         );
@@ -149,34 +111,19 @@ mod tests {
     #[test]
     fn samples_of_unequal_size_match_scipy() {
         assert_close(
-            figures(TTest::pooled(&CNN[..4], &DRL)),
-            [4.347982, 12.0, 9.482002e-4, 3.773861, 11.355139],
-        );
-        assert_close(
             figures(TTest::welch(&CNN[..4], &DRL)),
             [4.135039, 5.069554, 8.778369e-3, 2.881305, 12.247695],
         );
     }
 
     #[test]
-    fn levene_matches_scipy() {
-        let (equal, unequal) =
-            (Levene::test(&CNN, &DRL).unwrap(), Levene::test(&CNN[..4], &DRL).unwrap());
-        assert_close(
-            [equal.f, equal.p, unequal.f, unequal.p],
-            [8.057645, 0.01089565, 0.01065288, 0.9194989],
-        );
-    }
-
-    #[test]
     fn degenerate_samples_give_no_test() {
-        for test in [TTest::paired, TTest::pooled, TTest::welch] {
+        for test in [TTest::paired, TTest::welch] {
             assert_eq!(test(&[1.0], &[2.0]), None);
             assert_eq!(test(&[1.0, 1.0], &[2.0, 2.0]), None);
             assert_eq!(test(&[1.0, f64::NAN], &[2.0, 3.0]), None);
         }
         assert_eq!(TTest::paired(&CNN.map(|value| value + 0.1), &CNN), None);
         assert_eq!(TTest::paired(&CNN[..4], &DRL), None);
-        assert_eq!(Levene::test(&[0.1, 0.2], &[0.3, 0.7]), None);
     }
 }

@@ -45,3 +45,20 @@ fn update(values: &mut [f32], others: &[f32], rule: impl Fn(f32, f32) -> f32) {
         *value = rule(*value, other);
     });
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tanh_and_sigmoid_match_the_standard_library() {
+        let xs: Vec<f32> = (-3000..3000).map(|i| (i as f32 / 800.0).powi(3)).collect();
+        let (mut tanh, mut sigmoid) = (xs.clone(), xs.clone());
+        Activation::Tanh.forward(&xs, &mut tanh);
+        Activation::Sigmoid.forward(&xs, &mut sigmoid);
+        for (i, x) in xs.iter().map(|&x| f64::from(x)).enumerate() {
+            assert!((f64::from(tanh[i]) - x.tanh()).abs() <= 4e-7 * x.tanh().abs(), "tanh {x}");
+            assert!((f64::from(sigmoid[i]) * (1.0 + (-x).exp()) - 1.0).abs() < 4e-7, "sigmoid {x}");
+        }
+    }
+}

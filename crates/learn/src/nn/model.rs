@@ -83,7 +83,8 @@ pub trait Model: Send + Sync {
 
     /// The parameters as named tensors, for saving.
     fn tensors(&self, parameters: &[f32]) -> Vec<Tensor> {
-        vec![Tensor::vector("parameters", parameters.to_vec())]
+        let shape = vec![parameters.len()];
+        vec![Tensor { name: "parameters".into(), shape, values: parameters.to_vec() }]
     }
 
     /// The inverse of [`tensors`](Self::tensors), given the same names and shapes in the same

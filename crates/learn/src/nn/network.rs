@@ -169,18 +169,6 @@ impl Network {
         self.propagate(Destination::Beside { parameters, gradient, onto: Onto::Zero }, scratch);
     }
 
-    /// Like [`backward`](Self::backward), but adds to `gradient`.
-    pub fn backward_add(
-        &self,
-        parameters: &[f32],
-        output_gradient: &[f32],
-        scratch: &mut Scratch,
-        gradient: &mut [f32],
-    ) {
-        scratch.gradient.copy_of(output_gradient);
-        self.propagate(Destination::Beside { parameters, gradient, onto: Onto::Output }, scratch);
-    }
-
     /// Carries the scratch's gradient back through the last forward pass.
     pub(super) fn propagate(&self, mut destination: Destination, scratch: &mut Scratch) {
         let Scratch { batch, traces, gradient, upstream, conv: work, .. } = scratch;

@@ -28,6 +28,7 @@ pub enum OptimiserKind {
 pub struct Optimiser {
     kind: OptimiserKind,
     rate: f32,
+    /// The momentum, or the share of Adam's and RMSProp's mean square that each step keeps.
     decay: f32,
     epsilon: f32,
     steps: u64,
@@ -52,12 +53,6 @@ impl Optimiser {
     #[must_use]
     pub fn with_epsilon(self, epsilon: f32) -> Self {
         Self { epsilon, ..self }
-    }
-
-    /// Sets the momentum, or the decay of Adam's and RMSProp's mean square.
-    #[must_use]
-    pub fn with_decay(self, decay: f32) -> Self {
-        Self { decay, ..self }
     }
 
     /// Changes the learning rate.

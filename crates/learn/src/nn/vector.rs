@@ -86,20 +86,6 @@ pub fn softmax(x: &mut [f32]) -> f32 {
     largest + sum.ln()
 }
 
-/// Replaces each value by its logistic function.
-pub fn sigmoid(x: &mut [f32]) {
-    wide!(for x in x.iter_mut() {
-        *x = logistic(*x);
-    });
-}
-
-/// Replaces each value by its hyperbolic tangent.
-pub fn tanh(x: &mut [f32]) {
-    wide!(for x in x.iter_mut() {
-        *x = hyperbolic_tangent(*x);
-    });
-}
-
 /// Splits `e^x` into `power * (1 + rest)`, without branches so that loops over it vectorise.
 ///
 /// `x` is held within ±60, which keeps results and their products clear of slow denormal numbers.

@@ -19,13 +19,6 @@ pub struct Tensor {
     pub values: Vec<f32>,
 }
 
-impl Tensor {
-    /// A tensor with one axis.
-    pub fn vector(name: impl Into<String>, values: Vec<f32>) -> Self {
-        Self { name: name.into(), shape: vec![values.len()], values }
-    }
-}
-
 /// The contents of a `.safetensors` file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Weights {

@@ -71,9 +71,7 @@ pub(super) struct Trace {
 impl Rule {
     /// The parameter server's optimiser.
     pub fn optimiser(&self, parameters: usize) -> Optimiser {
-        Optimiser::new(OptimiserKind::RmsProp, self.learning_rate, parameters)
-            .with_decay(0.99)
-            .with_epsilon(1e-5)
+        Optimiser::new(OptimiserKind::RmsProp, self.learning_rate, parameters).with_epsilon(1e-5)
     }
 
     /// Acts until the roll-out or the episode ends, and begins a new episode in the second case.
