@@ -1,20 +1,16 @@
 //! One agent's policy network, kept as a table over its observations.
 
-use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 
 use super::Coma;
-use crate::data::Shape;
-use crate::nn::{self, Model, Network, Optimiser, OptimiserKind, Scratch, vector};
+use super::learner::Learner;
+use crate::nn::{self, Network, Shape, vector};
 
 pub(super) struct Actor {
-    network: Network,
-    parameters: Vec<f32>,
-    gradient: Vec<f32>,
-    optimiser: Optimiser,
-    /// Holds the forward pass behind `policy`, for the backward pass that follows it.
-    scratch: Scratch,
+    pub learner: Learner,
+    /// A row of inputs for each observation.
     features: Vec<f32>,
+    /// A row of probabilities for each observation.
     policy: Vec<f32>,
     /// The critic's values of each action, summed over the visits to each observation.
     values: Vec<f32>,
@@ -30,15 +26,7 @@ impl Actor {
     ) -> Result<Self, nn::Error> {
         let network = Network::new(Shape::flat(observations[0].len()), &coma.layers, actions)?;
         let mut actor = Self {
-            parameters: network.init(rng),
-            gradient: vec![0.0; network.parameter_count()],
-            optimiser: Optimiser::new(
-                OptimiserKind::Adam,
-                coma.actor_learning_rate,
-                network.parameter_count(),
-            ),
-            network,
-            scratch: Scratch::default(),
+            learner: Learner::new(network, coma.actor_learning_rate, rng),
             features: observations.concat(),
             policy: vec![0.0; observations.len() * actions],
             values: vec![0.0; observations.len() * actions],
@@ -48,22 +36,13 @@ impl Actor {
         Ok(actor)
     }
 
-    pub fn operations(&self) -> f64 {
-        self.network.operations() as f64
-    }
-
     pub fn into_policy(self) -> Vec<f32> {
         self.policy
     }
 
     pub fn act(&self, observation: usize, rng: &mut Pcg64Mcg) -> u8 {
-        let actions = self.network.outputs();
-        let mut rest: f32 = rng.random();
-        let passed = self.policy[observation * actions..][..actions - 1].iter().filter(|&&p| {
-            rest -= p;
-            rest >= 0.0
-        });
-        passed.count() as u8
+        let actions = self.learner.network.outputs();
+        vector::draw(&self.policy[observation * actions..][..actions], rng) as u8
     }
 
     /// Notes what each action would have been worth at one visit, with the others' actions fixed.
@@ -79,7 +58,7 @@ impl Actor {
     /// softmax that leaves `π(a) A(a)` on the logit of `a`; the entropy bonus takes `ln π(a)` off
     /// each value.
     pub fn learn(&mut self, entropy: f32, steps: usize) {
-        let actions = self.network.outputs();
+        let actions = self.learner.network.outputs();
         let rows = self.values.chunks_mut(actions).zip(self.policy.chunks(actions));
         for ((values, policy), visits) in rows.zip(&self.visits) {
             for (value, p) in values.iter_mut().zip(policy) {
@@ -91,27 +70,15 @@ impl Actor {
                 .zip(policy)
                 .for_each(|(advantage, p)| *advantage *= -p / steps as f32);
         }
-        self.network.backward(
-            &self.parameters,
-            &self.values,
-            &mut self.scratch,
-            &mut self.gradient,
-        );
-        self.optimiser.step(&mut self.parameters, &self.gradient);
+        self.learner.step(&self.values);
         self.values.fill(0.0);
         self.visits.fill(0.0);
         self.tabulate();
     }
 
     fn tabulate(&mut self) {
-        let logits = self.network.forward(
-            &self.parameters,
-            &self.features,
-            self.visits.len(),
-            &mut self.scratch,
-        );
-        self.policy.copy_from_slice(logits);
-        for row in self.policy.chunks_mut(self.network.outputs()) {
+        self.policy.copy_from_slice(self.learner.forward(&self.features));
+        for row in self.policy.chunks_mut(self.learner.network.outputs()) {
             vector::softmax(row);
         }
     }

@@ -4,15 +4,11 @@ use rand_pcg::Pcg64Mcg;
 
 use super::Coma;
 use super::experience::{Choice, Experience};
-use crate::data::Shape;
-use crate::nn::{self, Model, Network, Optimiser, OptimiserKind, Scratch};
+use super::learner::Learner;
+use crate::nn::{self, Network, Shape};
 
 pub(super) struct Critic {
-    network: Network,
-    parameters: Vec<f32>,
-    gradient: Vec<f32>,
-    optimiser: Optimiser,
-    scratch: Scratch,
+    pub learner: Learner,
 }
 
 impl Critic {
@@ -23,33 +19,14 @@ impl Critic {
         rng: &mut Pcg64Mcg,
     ) -> Result<Self, nn::Error> {
         let network = Network::new(Shape::flat(inputs), &coma.layers, actions)?;
-        Ok(Self {
-            parameters: network.init(rng),
-            gradient: vec![0.0; network.parameter_count()],
-            optimiser: Optimiser::new(
-                OptimiserKind::Adam,
-                coma.critic_learning_rate,
-                network.parameter_count(),
-            ),
-            network,
-            scratch: Scratch::default(),
-        })
-    }
-
-    pub fn operations(&self) -> f64 {
-        self.network.operations() as f64
+        Ok(Self { learner: Learner::new(network, coma.critic_learning_rate, rng) })
     }
 
     /// Takes a step towards the targets, and returns the values of the experience's rows before it.
     pub fn learn(&mut self, experience: &Experience, coma: &Coma) -> Vec<f32> {
-        let rows = experience.rows.len() / self.network.inputs();
-        let values = self
-            .network
-            .forward(&self.parameters, &experience.rows, rows, &mut self.scratch)
-            .to_vec();
-        let errors = errors(experience, &values, self.network.outputs(), coma);
-        self.network.backward(&self.parameters, &errors, &mut self.scratch, &mut self.gradient);
-        self.optimiser.step(&mut self.parameters, &self.gradient);
+        let values = self.learner.forward(&experience.rows).to_vec();
+        let actions = self.learner.network.outputs();
+        self.learner.step(&errors(experience, &values, actions, coma));
         values
     }
 }

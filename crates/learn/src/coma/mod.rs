@@ -8,6 +8,7 @@
 mod actor;
 mod critic;
 mod experience;
+mod learner;
 
 use rand_pcg::Pcg64Mcg;
 use schemars::JsonSchema;
@@ -103,8 +104,10 @@ impl Coma {
     pub fn operations(&self, game: &dyn Game) -> Result<f64, nn::Error> {
         let rng = &mut Pcg64Mcg::new(0);
         let (critic, actors) = self.networks(game, rng)?;
-        let per_step: f64 =
-            actors.iter().map(|actor| actor.operations() + critic.operations()).sum();
+        let per_step: f64 = actors
+            .iter()
+            .map(|actor| actor.learner.operations() + critic.learner.operations())
+            .sum();
         Ok(3.0 * per_step * self.updates as f64 * (self.episodes * self.episode_steps) as f64)
     }
 

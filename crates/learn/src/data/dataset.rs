@@ -22,6 +22,17 @@ impl Shape {
         Self::image(1, features, 1)
     }
 
+    /// The shape that an array's dimensions after the first give its rows, if they are at most three.
+    pub(super) fn of_dimensions(dimensions: &[usize]) -> Option<Self> {
+        match *dimensions {
+            [] => Some(Self::flat(1)),
+            [features] => Some(Self::flat(features)),
+            [height, width] => Some(Self::image(height, width, 1)),
+            [height, width, channels] => Some(Self::image(height, width, channels)),
+            _ => None,
+        }
+    }
+
     /// Values in one sample.
     pub const fn size(&self) -> usize {
         self.height * self.width * self.channels

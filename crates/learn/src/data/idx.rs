@@ -55,11 +55,9 @@ fn part(folder: &Path, paths: &[PathBuf], words: &[&str]) -> Result<Option<Part>
         }
     };
     let (dimensions, pixels) = array(images)?;
-    let shape = match dimensions[1..] {
-        [features] => Shape::flat(features),
-        [height, width] => Shape::image(height, width, 1),
-        [height, width, channels] => Shape::image(height, width, channels),
-        _ => return Err(Error::in_file(images, format!("{dimensions:?} is no list of images"))),
+    let Some(shape) = Shape::of_dimensions(&dimensions[1..]).filter(|_| dimensions.len() > 1)
+    else {
+        return Err(Error::in_file(images, format!("{dimensions:?} is no list of images")));
     };
     let (_, values) = array(labels)?;
     if values.len() != dimensions[0] {

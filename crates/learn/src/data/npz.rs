@@ -138,12 +138,8 @@ impl<'a> Archive<'a> {
             let strides = [channels * height * width, width, 1, height * width];
             array.rearrange(vec![rows, height, width, channels], &strides);
         }
-        let shape = match array.dimensions[1..] {
-            [] => Shape::flat(1),
-            [features] => Shape::flat(features),
-            [height, width] => Shape::image(height, width, 1),
-            [height, width, channels] => Shape::image(height, width, channels),
-            _ => return Err(self.error(format!("array {name} has more than four dimensions"))),
+        let Some(shape) = Shape::of_dimensions(&array.dimensions[1..]) else {
+            return Err(self.error(format!("array {name} has more than four dimensions")));
         };
         let rows = array.dimensions[0];
         let values = match array.values {

@@ -128,8 +128,7 @@ impl Source {
             [_, _] | [_, _, _] if file::values(image) != Ok(values) => {
                 format!("an image of {image:?} does not fit the {values} features of a row")
             }
-            [height, width] => return Ok(Some(Shape::image(height, width, 1))),
-            [height, width, channels] => return Ok(Some(Shape::image(height, width, channels))),
+            [_, _] | [_, _, _] => return Ok(Shape::of_dimensions(image)),
             _ => "an image is [height, width] or [height, width, channels]".to_owned(),
         };
         Err(Error::new("image", cause))

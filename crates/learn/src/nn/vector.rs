@@ -2,6 +2,8 @@
 //!
 //! Sums are taken in an order that depends on the length alone.
 
+use rand::{Rng, RngExt};
+
 /// Runs a block with the CPU's widest instructions available to the compiler.
 macro_rules! wide {
     ($body:expr) => {
@@ -84,6 +86,21 @@ pub fn softmax(x: &mut [f32]) -> f32 {
     let sum: f32 = x.iter().sum();
     x.iter_mut().for_each(|x| *x /= sum);
     largest + sum.ln()
+}
+
+/// The entropy of a distribution, in nats.
+pub(crate) fn entropy(probabilities: &[f32]) -> f32 {
+    probabilities.iter().map(|p| -p * p.max(f32::MIN_POSITIVE).ln()).sum()
+}
+
+/// A random index, with these probabilities. The last takes whatever rounding leaves over.
+pub(crate) fn draw(probabilities: &[f32], rng: &mut impl Rng) -> usize {
+    let (mut rest, mut passed) = (rng.random::<f32>(), 0);
+    for probability in &probabilities[..probabilities.len() - 1] {
+        rest -= probability;
+        passed += usize::from(rest >= 0.0);
+    }
+    passed
 }
 
 /// Splits `e^x` into `power * (1 + rest)`, without branches so that loops over it vectorise.

@@ -2,13 +2,12 @@
 //!
 //! The network has one output for each action's logit, and a last one for the state's value.
 
-use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Environment, Episode, Scorer};
-use crate::nn::vector::{clip, softmax};
+use crate::nn::vector::{clip, draw, entropy, softmax};
 use crate::nn::{Optimiser, OptimiserKind, Scratch};
 
 /// How A3C learns.
@@ -91,7 +90,9 @@ impl Rule {
         while steps.len() < self.rollout && score.is_none() {
             let (now, next) = observations[steps.len() * width..][..2 * width].split_at_mut(width);
             scorer.score(weights, now, &mut scores);
-            let action = draw_action(&mut scores[..environment.actions()], rng);
+            let policy = &mut scores[..environment.actions()];
+            softmax(policy);
+            let action = draw(policy, rng);
             let step = episode.step(environment, action, rng);
             environment.observe(&episode.state, next);
             steps.push((action, step.reward * self.reward_scale));
@@ -137,7 +138,8 @@ impl Rule {
         gradient
     }
 
-    /// The value of the state that a trace reached.
+    /// The value of the state that a trace reached: by the learner's `own` scores, or by a target
+    /// expert's if those fit the trace better.
     fn bootstrap(&self, trace: &Trace, scorer: &Scorer, own: &[f32]) -> f32 {
         if trace.terminal {
             return 0.0;
@@ -152,27 +154,7 @@ impl Rule {
                 .sum()
         };
         let advised = scorer.target_expert().map(|expert| expert.score(&trace.observations));
-        value(
-            advised
-                .as_deref()
-                .filter(|rows| bellman_error(rows) < bellman_error(own))
-                .unwrap_or(own),
-            trace.steps.len(),
-        )
+        let advised = advised.filter(|rows| bellman_error(rows) < bellman_error(own));
+        value(advised.as_deref().unwrap_or(own), trace.steps.len())
     }
-}
-
-/// The entropy of a distribution, in nats.
-pub(super) fn entropy(probabilities: &[f32]) -> f32 {
-    probabilities.iter().map(|p| -p * p.max(f32::MIN_POSITIVE).ln()).sum()
-}
-
-fn draw_action(logits: &mut [f32], rng: &mut Pcg64Mcg) -> usize {
-    softmax(logits);
-    let mut left: f32 = rng.random();
-    let drawn = logits.iter().position(|p| {
-        left -= p;
-        left < 0.0
-    });
-    drawn.unwrap_or(logits.len() - 1)
 }

@@ -4,9 +4,8 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
 use super::Policy;
-use super::a3c::entropy;
 use crate::nn::loss::squared_error;
-use crate::nn::vector::{axpy, scale, softmax};
+use crate::nn::vector::{axpy, entropy, scale, softmax};
 use crate::nn::{Optimiser, OptimiserKind, Scratch};
 
 const BATCH: usize = 64;
