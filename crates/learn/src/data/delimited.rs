@@ -1,7 +1,7 @@
 //! Parses CSV and its relatives as people save them: any separator, with or without a header,
 //! below a title.
 
-use super::table::{could_group_thousands, is_missing, parse_number};
+use super::cell::{could_group_thousands, is_missing, parse_number};
 use super::{Error, Result, Table};
 
 /// The rows from which a file's layout is judged.

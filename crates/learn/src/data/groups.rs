@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use super::cell::is_missing;
 use super::dataset::copy;
-use super::table::is_missing;
 
 /// The name under which all missing values of a column are grouped.
 pub const MISSING: &str = "?";

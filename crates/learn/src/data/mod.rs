@@ -1,9 +1,10 @@
 //! Data sets: from a user's files to each device's rows.
 //!
-//! [`load`] reads what a [`Source`] names into a training and a test [`Dataset`], and a
+//! [`load()`] reads what a [`Source`] names into a training and a test [`Dataset`], and a
 //! [`Partition`] shares the training rows out among devices. [`Table`] reads any other table.
 
 mod arff;
+mod cell;
 mod dataset;
 mod delimited;
 mod encoding;
@@ -12,9 +13,13 @@ mod frame;
 mod groups;
 mod idx;
 mod known;
+mod load;
+mod npy;
 mod npz;
+mod nsl_kdd;
 mod partition;
 mod source;
+mod split;
 mod table;
 mod tabular;
 #[cfg(test)]
@@ -23,11 +28,12 @@ mod tests;
 pub use dataset::{Dataset, Shape, Targets};
 pub use encoding::{Encoding, Input, Scale};
 pub use file::unpacked;
-pub use frame::Split;
 pub use groups::Groups;
 pub use known::{Known, cache_folder};
+pub use load::{load, load_grouped};
 pub use partition::{Partition, Shares};
-pub use source::{Format, Scaling, Source, Task, load, load_grouped};
+pub use source::{Format, Scaling, Source, Task};
+pub use split::Split;
 pub use table::{Column, Table};
 
 /// Why data could not be read or shared out.

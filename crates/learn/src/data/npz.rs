@@ -1,29 +1,15 @@
-//! Reads NumPy's npz archives.
+//! Finds a data set among the arrays of a NumPy archive.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor};
 use std::path::{Path, PathBuf};
 
-use npyz::{DType, NpyFile, TypeChar};
-
 use super::frame::{self, Cells, Frame};
+use super::npy::{Array, Values};
 use super::{Column, Error, FILE_KEYS, Groups, Result, Shape, Source, file, quoted};
 
 /// What Keras, MedMNIST, scikit-learn and `numpy.savez` call the two arrays.
 const FEATURES: &[&str] = &["x", "images", "features", "data", "inputs", "arr_0"];
 const LABELS: &[&str] = &["y", "labels", "label", "target", "targets", "arr_1"];
-
-enum Values {
-    Bytes(Vec<u8>),
-    Numbers(Vec<f64>),
-    Words(Vec<String>),
-}
-
-/// An array in row-major order, with at least one dimension and one value.
-struct Array {
-    name: String,
-    dimensions: Vec<usize>,
-    values: Values,
-}
 
 struct Archive<'a> {
     path: &'a Path,
@@ -182,76 +168,5 @@ impl<'a> Archive<'a> {
                 .ok_or_else(misfit),
         };
         numbers.chunks(width).enumerate().map(text).collect()
-    }
-}
-
-impl Array {
-    fn read(name: String, reader: impl Read) -> io::Result<Self> {
-        let npy = NpyFile::new(reader)?;
-        let mut dimensions: Vec<usize> = npy.shape().iter().map(|&size| size as usize).collect();
-        let strides: Vec<usize> = npy.strides().iter().map(|&stride| stride as usize).collect();
-        let column_major = npy.order() == npyz::Order::Fortran;
-        file::values(&dimensions).map_err(io::Error::other)?;
-        let DType::Plain(kind) = npy.dtype() else {
-            return Err(io::Error::other("save a plain array, not a structured one"));
-        };
-        let values = match (kind.type_char(), kind.size_field()) {
-            (TypeChar::Uint, 1) => Values::Bytes(npy.into_vec()?),
-            (TypeChar::Uint, 2) => numbers::<u16>(npy, f64::from)?,
-            (TypeChar::Uint, 4) => numbers::<u32>(npy, f64::from)?,
-            (TypeChar::Uint, 8) => numbers::<u64>(npy, |number| number as f64)?,
-            (TypeChar::Int, 1) => numbers::<i8>(npy, f64::from)?,
-            (TypeChar::Int, 2) => numbers::<i16>(npy, f64::from)?,
-            (TypeChar::Int, 4) => numbers::<i32>(npy, f64::from)?,
-            (TypeChar::Int, 8) => numbers::<i64>(npy, |number| number as f64)?,
-            (TypeChar::Float, 4) => numbers::<f32>(npy, f64::from)?,
-            (TypeChar::Float, 8) => numbers::<f64>(npy, f64::from)?,
-            (TypeChar::Bool, _) => numbers::<bool>(npy, f64::from)?,
-            (TypeChar::UnicodeStr, ..=1000) => Values::Words(npy.into_vec()?),
-            _ => {
-                let cause = format!("cannot read dtype {kind}; convert it to float32, int or str");
-                return Err(io::Error::other(cause));
-            }
-        };
-        if dimensions.is_empty() {
-            dimensions.push(1);
-        }
-        let mut array = Self { name, dimensions: dimensions.clone(), values };
-        if column_major {
-            array.rearrange(dimensions, &strides);
-        }
-        Ok(array)
-    }
-
-    /// Puts the values in row-major order, given how far apart they now are along each dimension.
-    fn rearrange(&mut self, dimensions: Vec<usize>, strides: &[usize]) {
-        fn gather<T: Clone>(values: &mut Vec<T>, place: impl Fn(usize) -> usize) {
-            *values = (0..values.len()).map(|index| values[place(index)].clone()).collect();
-        }
-        let place = |index: usize| {
-            let step = |(rest, place), (size, stride)| (rest / size, place + rest % size * stride);
-            dimensions.iter().copied().zip(strides.iter().copied()).rev().fold((index, 0), step).1
-        };
-        match &mut self.values {
-            Values::Bytes(values) => gather(values, place),
-            Values::Numbers(values) => gather(values, place),
-            Values::Words(values) => gather(values, place),
-        }
-        self.dimensions = dimensions;
-    }
-}
-
-fn numbers<T: npyz::Deserialize>(npy: NpyFile<impl Read>, to: fn(T) -> f64) -> io::Result<Values> {
-    let values = npy.data::<T>().map_err(io::Error::other)?;
-    values.map(|value| value.map(to)).collect::<io::Result<_>>().map(Values::Numbers)
-}
-
-impl Values {
-    fn into_numbers(self) -> Vec<f64> {
-        match self {
-            Self::Bytes(bytes) => bytes.into_iter().map(f64::from).collect(),
-            Self::Numbers(numbers) => numbers,
-            Self::Words(_) => unreachable!("callers deal with words first"),
-        }
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::cell::{is_missing, parse_number};
 use super::{Error, Result, arff, delimited, file, quoted};
 
 /// A column's name, or its number counted from 1.
@@ -177,24 +178,4 @@ impl Table {
 
 fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
-}
-
-pub fn is_missing(text: &str) -> bool {
-    ["", "?", "na", "n/a", "#n/a", "nan", "null"].iter().any(|mark| text.eq_ignore_ascii_case(mark))
-}
-
-pub fn parse_number(text: &str, decimal_comma: bool) -> Option<f64> {
-    if decimal_comma {
-        // Where commas mark decimals, "1.234" may well mean a thousand and more.
-        let ambiguous = could_group_thousands(text, '.');
-        return parse_number(&text.replace(',', "."), false).filter(|_| !ambiguous);
-    }
-    let typographic_minus = || Some(-text.strip_prefix('\u{2212}')?.parse::<f64>().ok()?);
-    text.parse().ok().or_else(typographic_minus)
-}
-
-pub fn could_group_thousands(text: &str, mark: char) -> bool {
-    text.trim_start_matches('-').split_once(mark).is_some_and(|(whole, rest)| {
-        rest.len() == 3 && (1..=3).contains(&whole.len()) && !whole.starts_with('0')
-    })
 }

@@ -1,10 +1,10 @@
 //! Finds the label and the features among a table's columns.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use super::cell::{is_missing, parse_number};
 use super::encoding::Feature;
 use super::frame::{self, Cells, Frame};
-use super::table::{is_missing, parse_number};
 use super::{
     Column, Error, FILE_KEYS, Groups, Result, Shape, Source, Table, Targets, Task, quoted,
 };
@@ -15,68 +15,12 @@ const MAX_CATEGORIES: usize = 1000;
 /// What a label is called when the user need not point it out.
 const LABEL_NAMES: &[&str] = &["label", "class", "target"];
 
-/// NSL-KDD's columns: 41 features, the attack's name and how hard the row is to classify.
-const NSL_KDD_COLUMNS: &str = "duration protocol_type service flag src_bytes dst_bytes land \
-    wrong_fragment urgent hot num_failed_logins logged_in num_compromised root_shell su_attempted \
-    num_root num_file_creations num_shells num_access_files num_outbound_cmds is_host_login \
-    is_guest_login count srv_count serror_rate srv_serror_rate rerror_rate srv_rerror_rate \
-    same_srv_rate diff_srv_rate srv_diff_host_rate dst_host_count dst_host_srv_count \
-    dst_host_same_srv_rate dst_host_diff_srv_rate dst_host_same_src_port_rate \
-    dst_host_srv_diff_host_rate dst_host_serror_rate dst_host_srv_serror_rate \
-    dst_host_rerror_rate dst_host_srv_rerror_rate class difficulty";
-const NSL_KDD_FEATURES: usize = 41;
-
 pub fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Result<Frame> {
     assemble(&tables(paths, source.header)?, source, group, &[])
 }
 
-/// One of NSL-KDD's published files, if `folder` has it.
-pub fn nsl_kdd_file(folder: &Path, stem: &str) -> Option<PathBuf> {
-    let paths = ["txt", "txt.gz", "arff"].map(|kind| folder.join(format!("{stem}.{kind}")));
-    paths.into_iter().find(|path| path.is_file())
-}
-
-pub fn read_nsl_kdd(
-    mut paths: Vec<PathBuf>,
-    source: &Source,
-    group: Option<&Column>,
-) -> Result<Frame> {
-    if source.label.is_some() || source.task == Task::Regression {
-        return Err(Error::new("format", "NSL-KDD has its own label; remove `label` and `task`"));
-    }
-    let folder = paths[0].clone();
-    if folder.is_dir() {
-        let find = |stem| {
-            nsl_kdd_file(&folder, stem)
-                .ok_or_else(|| Error::in_file(&folder, format!("no {stem}.txt")))
-        };
-        paths[0] = find("KDDTrain+")?;
-        if paths.len() == 1 {
-            paths.push(find("KDDTest+")?);
-        }
-    }
-    let mut tables = tables(&paths, source.header)?;
-    for (table, key) in tables.iter_mut().zip(FILE_KEYS) {
-        if !(NSL_KDD_FEATURES + 1..=NSL_KDD_FEATURES + 2).contains(&table.width) {
-            let cause = format!("NSL-KDD has 42 or 43 columns, but this has {}", table.width);
-            return Err(Error::in_file(&table.path, cause).about(key));
-        }
-        table.names = NSL_KDD_COLUMNS.split(' ').take(table.width).map(str::to_owned).collect();
-        // The ARFF files declare 0-or-1 flags to be categories; both forms should read alike.
-        table.nominal.clear();
-    }
-    let mut frame = assemble(&tables, source, group, &[NSL_KDD_FEATURES + 1])?;
-    let Targets::Classes { labels: ids, names } = frame.targets else {
-        return Err(Error::in_file(&paths[0], "column 42 holds no attack names"));
-    };
-    let is_attack = |id: &u32| !names[*id as usize].to_lowercase().starts_with("normal");
-    let labels = ids.iter().map(|id| u32::from(is_attack(id))).collect();
-    frame.targets = Targets::Classes { labels, names: vec!["normal".into(), "attack".into()] };
-    frame.attacks = Some(Groups { ids, names });
-    Ok(frame)
-}
-
-fn tables(paths: &[PathBuf], header: Option<bool>) -> Result<Vec<Table>> {
+/// The source's table, then any test file's.
+pub fn tables(paths: &[PathBuf], header: Option<bool>) -> Result<Vec<Table>> {
     let read = |(path, key): (&PathBuf, _)| {
         Table::read_with_header(path, header).map_err(|error| error.about(key))
     };
@@ -182,7 +126,8 @@ impl Roles {
     }
 }
 
-fn assemble(
+/// The rows of all `tables` as one frame, without the `unused` columns.
+pub fn assemble(
     tables: &[Table],
     source: &Source,
     group: Option<&Column>,

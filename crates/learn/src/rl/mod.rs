@@ -3,6 +3,7 @@
 pub mod a3c;
 mod dqn;
 mod environment;
+mod evaluation;
 pub mod fusion;
 mod replay;
 mod scorer;
@@ -10,6 +11,7 @@ mod scorer;
 mod tests;
 
 pub use dqn::{Dqn, DqnSettings};
-pub use environment::{End, Environment, Episode, Evaluation, Step, evaluate};
+pub use environment::{End, Environment, Episode, Step};
+pub use evaluation::{Evaluation, evaluate};
 pub use replay::Replay;
 pub use scorer::{Advice, Policy, Scorer};
