@@ -1,5 +1,8 @@
 //! Physical models as plain functions and state, with no knowledge of actors or learning.
 
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
 pub mod allocation;
 pub mod arena;
 pub mod cartpole;

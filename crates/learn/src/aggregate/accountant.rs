@@ -18,7 +18,7 @@ pub struct Accountant {
 impl Accountant {
     /// For rounds that draw `share` of the population, and add noise whose standard deviation is
     /// `noise` times the most that replacing one member can change the result.
-    pub fn new(share: f64, noise: f64) -> Self {
+    pub(super) fn new(share: f64, noise: f64) -> Self {
         let tenths = (11..110).map(|tenths| f64::from(tenths) / 10.0);
         let orders = tenths.chain((11..64).chain([128, 256, 512, 1024]).map(f64::from));
         // With next to no noise, sampling gains nothing worth its integrals.

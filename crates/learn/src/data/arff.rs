@@ -6,13 +6,13 @@ use super::{Error, Result, Table, quoted};
 
 type Parsed<T> = std::result::Result<T, String>;
 
-pub fn is_arff(text: &str) -> bool {
+pub(super) fn is_arff(text: &str) -> bool {
     lines(text).next().is_some_and(|(_, line)| {
         after_keyword(line, "@relation").or(after_keyword(line, "@attribute")).is_some()
     })
 }
 
-pub fn parse(text: &str, table: &mut Table) -> Result<()> {
+pub(super) fn parse(text: &str, table: &mut Table) -> Result<()> {
     let path = table.path.clone();
     let mut lines = lines(text);
     // What a sparse row means by leaving each attribute out.

@@ -174,16 +174,6 @@ impl Dataset {
             ),
         }
     }
-
-    /// A copy that holds only `rows`, in that order.
-    pub fn select(&self, rows: &[u32]) -> Self {
-        let size = self.shape.size();
-        let features = match &self.features {
-            Features::Pixels(pixels) => Features::Pixels(copy(pixels, size, rows)),
-            Features::Floats(values) => Features::Floats(copy(values, size, rows)),
-        };
-        Self { features, shape: self.shape, targets: self.targets.select(rows) }
-    }
 }
 
 impl std::fmt::Debug for Dataset {
@@ -215,6 +205,5 @@ mod tests {
         let mut batch = vec![9.0];
         data.gather(&[1, 0], &mut batch);
         assert_eq!(batch, [1.0, 0.0, 0.0, 1.0]);
-        assert_eq!(data.select(&[1]).labels(), Some(&[1][..]));
     }
 }

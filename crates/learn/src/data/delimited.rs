@@ -33,7 +33,7 @@ impl Row {
     }
 }
 
-pub fn parse(text: &str, header: Option<bool>, table: &mut Table) -> Result<()> {
+pub(super) fn parse(text: &str, header: Option<bool>, table: &mut Table) -> Result<()> {
     let separator = separator(text);
     let mut rows = rows(text, separator);
     let sample: Vec<Row> = rows.by_ref().take(SAMPLE).collect();

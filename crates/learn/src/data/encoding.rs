@@ -1,32 +1,33 @@
 //! Turns a file's values into a model's inputs, by figures from the training rows alone.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::Scaling;
 use super::dataset::pick;
 
 /// A column as it was read.
-pub struct Feature {
+pub(super) struct Feature {
     pub name: String,
     /// Every value of a column of categories, in training and test rows alike.
     pub categories: Option<Vec<String>>,
 }
 
-/// All that is needed to give a saved model new rows, and to read its answers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// All that is needed to give a saved model new rows, and to read its answers. It is saved
+/// with the model as JSON.
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Encoding {
     /// The version of this layout.
-    pub format: u32,
+    format: u32,
     /// What each column becomes, in the order of the model's inputs. None for images of bytes.
-    pub inputs: Vec<Input>,
+    inputs: Vec<Input>,
     /// For regression, how the label was scaled.
-    pub target: Option<Scale>,
+    pub(super) target: Option<Scale>,
 }
 
 /// What one column becomes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Input {
+enum Input {
     /// One input.
     Number {
         /// The column's name, or its number if it has none.
@@ -49,8 +50,8 @@ pub enum Input {
 }
 
 /// The map from `x` to `(x - offset) / divisor`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Scale {
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(super) struct Scale {
     /// Subtracted first.
     pub offset: f64,
     /// Then divided by; never zero.

@@ -10,10 +10,10 @@ use super::{Error, Result};
 const MAX_BYTES: u64 = 4_000_000_000;
 
 /// The most feature values that a data set may hold.
-pub const MAX_VALUES: usize = 2_000_000_000;
+const MAX_VALUES: usize = 2_000_000_000;
 
 /// The file's unpacked bytes, as a stream.
-pub fn open(path: &Path) -> Result<Box<dyn Read>> {
+pub(super) fn open(path: &Path) -> Result<Box<dyn Read>> {
     let open = || -> io::Result<Box<dyn Read>> {
         let file = File::open(path)?;
         if file.metadata()?.len() > MAX_BYTES {
@@ -35,12 +35,12 @@ pub fn unpacked(stream: impl Read + 'static) -> io::Result<Box<dyn Read>> {
 }
 
 /// The file's unpacked bytes.
-pub fn bytes(path: &Path) -> Result<Vec<u8>> {
+pub(super) fn bytes(path: &Path) -> Result<Vec<u8>> {
     read_all(open(path)?).map_err(|error| unreadable(path, &error))
 }
 
 /// The file's text, with every line ending in `\n`.
-pub fn text(path: &Path) -> Result<String> {
+pub(super) fn text(path: &Path) -> Result<String> {
     let decoded = encoding_rs_io::DecodeReaderBytes::new(open(path)?);
     let bytes = read_all(decoded).map_err(|error| unreadable(path, &error))?;
     let text = String::from_utf8(bytes).map_err(|_| {
@@ -50,13 +50,13 @@ pub fn text(path: &Path) -> Result<String> {
 }
 
 /// The file's extension in lower case, looking past `.gz`.
-pub fn extension(path: &Path) -> String {
+pub(super) fn extension(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     name.trim_end_matches(".gz").rsplit_once('.').map_or("", |(_, extension)| extension).to_owned()
 }
 
 /// The number of values in an array of these dimensions, unless it is past the limit.
-pub fn values(dimensions: &[usize]) -> std::result::Result<usize, String> {
+pub(super) fn values(dimensions: &[usize]) -> std::result::Result<usize, String> {
     let count = dimensions.iter().try_fold(1_usize, |count, &size| count.checked_mul(size));
     match count {
         Some(0) => Err(format!("an array of {dimensions:?} is empty")),
@@ -65,7 +65,7 @@ pub fn values(dimensions: &[usize]) -> std::result::Result<usize, String> {
     }
 }
 
-pub fn unreadable(path: &Path, error: &io::Error) -> Error {
+pub(super) fn unreadable(path: &Path, error: &io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::NotFound => Error::in_file(path, "no such file or folder"),
         io::ErrorKind::UnexpectedEof => Error::in_file(path, "the file is cut short"),

@@ -10,7 +10,7 @@ const MAX_CLASSES: usize = 10_000;
 const MAX_GUESSED_CLASSES: usize = 100;
 
 /// The features of every row.
-pub enum Cells {
+pub(super) enum Cells {
     /// The source's own rows, then the test file's.
     Pixels(Vec<u8>, Option<Vec<u8>>),
     /// One row after another. NaN is a missing number, and a category is held as its index.
@@ -25,7 +25,7 @@ impl Cells {
 }
 
 /// All rows as they were read: the source's, then any test file's.
-pub struct Frame {
+pub(super) struct Frame {
     pub cells: Cells,
     pub shape: Shape,
     pub targets: Targets,
@@ -44,7 +44,7 @@ impl Frame {
 }
 
 /// Decides whether labels are classes or amounts. `numbers` are their values, if all have one.
-pub fn targets(
+pub(super) fn targets(
     numbers: Option<Vec<f32>>,
     classes: impl FnOnce() -> Groups,
     task: Task,

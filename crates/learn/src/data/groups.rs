@@ -7,7 +7,7 @@ use super::cell::is_missing;
 use super::dataset::copy;
 
 /// The name under which all missing values of a column are grouped.
-pub const MISSING: &str = "?";
+const MISSING: &str = "?";
 
 /// A name for each row.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -15,7 +15,7 @@ struct Part {
     labels: Vec<u8>,
 }
 
-pub fn read(folder: &Path) -> Result<Frame> {
+pub(super) fn read(folder: &Path) -> Result<Frame> {
     let entries = std::fs::read_dir(folder).map_err(|error| file::unreadable(folder, &error))?;
     let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
     paths.retain(|path| path.is_file());
@@ -68,7 +68,7 @@ fn part(folder: &Path, paths: &[PathBuf], words: &[&str]) -> Result<Option<Part>
 }
 
 /// Whether a file is named as MNIST's are, unlike a hidden file or a partial download.
-pub fn is_named_as_idx(path: &Path) -> bool {
+pub(super) fn is_named_as_idx(path: &Path) -> bool {
     let name = name(path);
     name.trim_end_matches(".gz").ends_with("ubyte") && !name.starts_with('.')
 }

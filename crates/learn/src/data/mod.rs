@@ -26,7 +26,7 @@ mod tabular;
 mod tests;
 
 pub use dataset::{Dataset, Shape, Targets};
-pub use encoding::{Encoding, Input, Scale};
+pub use encoding::Encoding;
 pub use file::unpacked;
 pub use groups::Groups;
 pub use known::{Known, cache_folder};

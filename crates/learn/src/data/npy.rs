@@ -6,14 +6,14 @@ use npyz::{DType, NpyFile, TypeChar};
 
 use super::file;
 
-pub enum Values {
+pub(super) enum Values {
     Bytes(Vec<u8>),
     Numbers(Vec<f64>),
     Words(Vec<String>),
 }
 
 /// An array in row-major order, with at least one dimension and one value.
-pub struct Array {
+pub(super) struct Array {
     pub name: String,
     pub dimensions: Vec<usize>,
     pub values: Values,

@@ -18,7 +18,7 @@ struct Archive<'a> {
     names: Vec<String>,
 }
 
-pub fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Result<Frame> {
+pub(super) fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Result<Frame> {
     let label = source.label.as_ref().map(|column| array_name(column, "label")).transpose()?;
     let label_names = if label.is_some() { label.as_slice() } else { LABELS };
     let mut archive = Archive::open(&paths[0], FILE_KEYS[0])?;

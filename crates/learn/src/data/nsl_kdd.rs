@@ -18,7 +18,7 @@ const COLUMNS: &str = "duration protocol_type service flag src_bytes dst_bytes l
 const FEATURES: usize = 41;
 
 /// Whether `path` is the set's own folder.
-pub fn is_folder(path: &Path) -> bool {
+pub(super) fn is_folder(path: &Path) -> bool {
     published(path, "KDDTest+").is_some()
 }
 
@@ -28,7 +28,11 @@ fn published(folder: &Path, stem: &str) -> Option<PathBuf> {
     paths.into_iter().find(|path| path.is_file())
 }
 
-pub fn read(mut paths: Vec<PathBuf>, source: &Source, group: Option<&Column>) -> Result<Frame> {
+pub(super) fn read(
+    mut paths: Vec<PathBuf>,
+    source: &Source,
+    group: Option<&Column>,
+) -> Result<Frame> {
     if source.label.is_some() || source.task == Task::Regression {
         return Err(Error::new("format", "NSL-KDD has its own label; remove `label` and `task`"));
     }

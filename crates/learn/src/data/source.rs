@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Column, Error, Result, Shape, file};
 
 /// The name of the built-in data set.
-pub const DIGITS: &str = "digits";
+pub(super) const DIGITS: &str = "digits";
 
 /// What to read, and how.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

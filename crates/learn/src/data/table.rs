@@ -51,7 +51,7 @@ impl Table {
     }
 
     /// As [`Table::read`], for a caller who may know whether the file has a header.
-    pub fn read_with_header(path: &Path, header: Option<bool>) -> Result<Self> {
+    pub(super) fn read_with_header(path: &Path, header: Option<bool>) -> Result<Self> {
         if let kind @ ("xlsx" | "xls" | "ods" | "parquet" | "json" | "jsonl" | "npy" | "zip") =
             file::extension(path).as_str()
         {

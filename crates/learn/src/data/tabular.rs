@@ -15,12 +15,12 @@ const MAX_CATEGORIES: usize = 1000;
 /// What a label is called when the user need not point it out.
 const LABEL_NAMES: &[&str] = &["label", "class", "target"];
 
-pub fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Result<Frame> {
+pub(super) fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Result<Frame> {
     assemble(&tables(paths, source.header)?, source, group, &[])
 }
 
 /// The source's table, then any test file's.
-pub fn tables(paths: &[PathBuf], header: Option<bool>) -> Result<Vec<Table>> {
+pub(super) fn tables(paths: &[PathBuf], header: Option<bool>) -> Result<Vec<Table>> {
     let read = |(path, key): (&PathBuf, _)| {
         Table::read_with_header(path, header).map_err(|error| error.about(key))
     };
@@ -127,7 +127,7 @@ impl Roles {
 }
 
 /// The rows of all `tables` as one frame, without the `unused` columns.
-pub fn assemble(
+pub(super) fn assemble(
     tables: &[Table],
     source: &Source,
     group: Option<&Column>,

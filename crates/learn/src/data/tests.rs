@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use super::encoding::Scale;
 use super::*;
 
 const CLEAN: &str = "size,colour,class\n1.5,red,a\n2.5,blue,b\n3.5,red,a\n-4.5,blue,b\n5.5,red,a\n";

@@ -47,7 +47,7 @@ impl Sample {
     }
 
     /// The standard error of the mean; `None` for one value.
-    pub fn standard_error(&self) -> Option<f64> {
+    pub(super) fn standard_error(&self) -> Option<f64> {
         Some(self.sd? / (self.count as f64).sqrt())
     }
 

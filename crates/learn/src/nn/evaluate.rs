@@ -15,11 +15,11 @@ const BATCH: usize = 60;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evaluation {
     /// The sum of each row's loss.
-    pub loss_sum: f64,
+    loss_sum: f64,
     /// Rows whose class had the largest output; 0 for regression.
-    pub hits: usize,
+    hits: usize,
     /// Rows.
-    pub count: usize,
+    count: usize,
 }
 
 impl Evaluation {

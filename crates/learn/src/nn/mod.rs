@@ -23,8 +23,6 @@
 //! # Ok::<(), edgetwin_learn::nn::Error>(())
 //! ```
 
-#![deny(unsafe_code)]
-
 mod activation;
 #[cfg(feature = "dfdx")]
 mod autodiff;

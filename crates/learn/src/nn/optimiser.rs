@@ -51,7 +51,7 @@ impl Optimiser {
 
     /// Sets what Adam and RMSProp add to their divisor; 1e-8 otherwise.
     #[must_use]
-    pub fn with_epsilon(self, epsilon: f32) -> Self {
+    pub(crate) fn with_epsilon(self, epsilon: f32) -> Self {
         Self { epsilon, ..self }
     }
 

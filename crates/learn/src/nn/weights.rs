@@ -43,7 +43,7 @@ impl Weights {
     }
 
     /// The tensor of this name.
-    pub fn tensor(&self, name: &str) -> Option<&Tensor> {
+    fn tensor(&self, name: &str) -> Option<&Tensor> {
         self.tensors.iter().find(|tensor| tensor.name == name)
     }
 

@@ -50,7 +50,7 @@ pub enum End {
 
 impl Step {
     /// Whether the state reached has no future, and so no value.
-    pub fn is_terminal(&self) -> bool {
+    pub(super) fn is_terminal(&self) -> bool {
         matches!(self.end, Some(End::Success | End::Failure))
     }
 }

@@ -21,7 +21,7 @@ pub struct Share {
     /// The frequency of the CPU that trains.
     pub cpu_hz: f64,
     /// What a second saved on this device is worth: high at the round's bottleneck.
-    pub urgency: f64,
+    pub(super) urgency: f64,
 }
 
 /// The shares of a round's participants, in the order of their numbers.
@@ -45,7 +45,7 @@ impl Problem {
     }
 
     /// What `plan` costs at `prices`.
-    pub fn price(&self, plan: &[Share], prices: &Prices) -> f64 {
+    pub(super) fn price(&self, plan: &[Share], prices: &Prices) -> f64 {
         let mut energy = 0.0;
         let delay_s = self.play(plan, |device, joules| energy += prices.per_joule[device] * joules);
         prices.per_second * delay_s + energy

@@ -86,7 +86,7 @@ impl Features {
     }
 
     /// Takes the load of `choices` in place of the last.
-    pub fn follow(&mut self, choices: &[Choice]) {
+    pub(super) fn follow(&mut self, choices: &[Choice]) {
         for (device, &choice) in choices.iter().enumerate() {
             let last = std::mem::replace(&mut self.choices[device], choice);
             for (choice, sign) in

@@ -45,7 +45,7 @@ impl Objective {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prices {
     /// The price of the round's delay.
-    pub per_second: f64,
+    pub(super) per_second: f64,
     /// The price of the energy spent for each device, whoever spends it.
-    pub per_joule: Vec<f64>,
+    pub(super) per_joule: Vec<f64>,
 }

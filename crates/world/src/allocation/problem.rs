@@ -102,7 +102,7 @@ impl Choice {
     ];
 
     /// Training locally and uploading to the strongest server.
-    pub const STRONGEST: Self = Self::Direct(0);
+    pub(super) const STRONGEST: Self = Self::Direct(0);
 
     /// The place of this choice in [`Choice::ALL`].
     pub fn index(self) -> usize {
@@ -145,7 +145,7 @@ pub struct Problem {
 
 impl Problem {
     /// The links that `choice` would use, if it is open to `device` and is not to rest.
-    pub fn route(&self, device: usize, choice: Choice) -> Option<Route> {
+    pub(super) fn route(&self, device: usize, choice: Choice) -> Option<Route> {
         let Device { samples, heard, relay, .. } = &self.devices[device];
         let (host, relay) = match choice {
             _ if *samples == 0 => return None,
@@ -171,7 +171,7 @@ impl Problem {
     }
 
     /// The available devices, strongest link first.
-    pub fn by_gain(&self) -> Vec<usize> {
+    pub(super) fn by_gain(&self) -> Vec<usize> {
         let gain = |device: usize| self.devices[device].heard[0].gain;
         let mut order: Vec<usize> = self.available().collect();
         order.sort_by(|&a, &b| gain(b).total_cmp(&gain(a)));
@@ -186,13 +186,13 @@ impl Problem {
     }
 
     /// The samples held by the devices that take part.
-    pub fn held(&self, choices: &[Choice]) -> u64 {
+    pub(super) fn held(&self, choices: &[Choice]) -> u64 {
         let taking_part = (0..choices.len()).filter(|&device| choices[device] != Choice::Rest);
         taking_part.map(|device| self.samples(device)).sum()
     }
 
     /// Wakes resting devices in the order given until the round is covered; false if it cannot be.
-    pub fn cover(
+    pub(super) fn cover(
         &self,
         choices: &mut [Choice],
         reserves: impl IntoIterator<Item = (usize, Choice)>,

@@ -47,27 +47,27 @@ pub fn exhaustive<'a>(problem: &'a Problem, prices: &'a Prices) -> Search<'a> {
 
 /// The cheapest of the candidates scored so far.
 pub struct Search<'a> {
-    pub(super) problem: &'a Problem,
+    problem: &'a Problem,
     prices: &'a Prices,
     /// Its discrete choices.
     pub choices: Vec<Choice>,
     /// Its shares.
     pub plan: Plan,
     /// Its price.
-    pub price: f64,
+    pub(super) price: f64,
     /// How many candidates have been scored.
-    pub scored: usize,
+    pub(super) scored: usize,
 }
 
 impl<'a> Search<'a> {
     /// Begins at `choices`, which cover the round.
-    pub fn new(problem: &'a Problem, prices: &'a Prices, choices: Vec<Choice>) -> Self {
+    pub(super) fn new(problem: &'a Problem, prices: &'a Prices, choices: Vec<Choice>) -> Self {
         let plan = solve(problem, &choices, prices);
         Self { problem, prices, choices, price: problem.price(&plan, prices), plan, scored: 1 }
     }
 
     /// Scores `choices` if they cover the round, and keeps them if they are the best yet.
-    pub fn offer(&mut self, choices: &[Choice]) -> bool {
+    pub(super) fn offer(&mut self, choices: &[Choice]) -> bool {
         if self.problem.held(choices) < self.problem.needed() {
             return false;
         }
@@ -83,7 +83,7 @@ impl<'a> Search<'a> {
     }
 
     /// Local search, bottleneck first, until nothing helps or about `budget` candidates are scored.
-    pub fn descend(&mut self, budget: usize) {
+    pub(super) fn descend(&mut self, budget: usize) {
         let by_gain = self.problem.by_gain();
         loop {
             let before = self.price;

@@ -39,7 +39,7 @@ pub struct Traffic {
 
 impl Traffic {
     /// The arrivals that a cluster's members show.
-    pub fn of(members: &[Sensor]) -> Self {
+    fn of(members: &[Sensor]) -> Self {
         let pattern =
             members.iter().rfold(0, |bits, sensor| bits << 1 | usize::from(sensor.arrived));
         Self { pattern }
@@ -56,7 +56,7 @@ impl Traffic {
     }
 
     /// The arrivals as bits, the first member's lowest.
-    pub fn pattern(self) -> usize {
+    pub(super) fn pattern(self) -> usize {
         self.pattern
     }
 }
@@ -129,7 +129,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// Runs a slot in which each sensor follows `policy`.
-    pub fn follow(&mut self, policy: &Policy, tables: &Tables, rng: &mut Pcg64Mcg) {
+    pub(super) fn follow(&mut self, policy: &Policy, tables: &Tables, rng: &mut Pcg64Mcg) {
         for (index, sensor) in self.state.sensors.iter().enumerate() {
             self.sending[index] = policy.sends(index, sensor, self.state.slot, rng);
         }
@@ -137,7 +137,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// Runs a slot in which each sensor sends with one `probability`.
-    pub fn contend(&mut self, probability: f64, tables: &Tables, rng: &mut Pcg64Mcg) {
+    pub(super) fn contend(&mut self, probability: f64, tables: &Tables, rng: &mut Pcg64Mcg) {
         for (sending, sensor) in self.sending.iter_mut().zip(&self.state.sensors) {
             *sending = sensor.queued > 0 && rng.random_bool(probability);
         }

@@ -18,27 +18,55 @@ pub struct Source {
 
 /// Why a set of tables describes no system.
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[allow(missing_docs, reason = "the messages say it")]
 pub enum TableError {
+    /// There are no sensors, or too many.
     #[error("there are {0} sensors, but there must be from 1 to {max}", max = Layout::MAX_SENSORS)]
     Sensors(usize),
+    /// A cluster's first row has a length that fits no number of sensors.
     #[error(
         "cluster {cluster} has {length} arrival probabilities, but n sensors need 2^n, \
          for n from 1 to {max}", max = Layout::MAX_CLUSTER
     )]
-    Patterns { cluster: usize, length: usize },
+    Patterns {
+        /// The cluster, counted from 0.
+        cluster: usize,
+        /// The length of that row.
+        length: usize,
+    },
+    /// A cluster has the wrong number of rows, or rows of unequal length.
     #[error(
         "cluster {cluster} needs one row of {patterns} arrival probabilities, or {patterns} such rows"
     )]
-    Rows { cluster: usize, patterns: usize },
+    Rows {
+        /// The cluster, counted from 0.
+        cluster: usize,
+        /// How many arrival patterns it has.
+        patterns: usize,
+    },
+    /// A row of the reception table has the wrong length.
     #[error("the row for {senders} senders needs {} probabilities, for 0 to {senders} packets received", senders + 1)]
-    Outcomes { senders: usize },
+    Outcomes {
+        /// The number of senders that the row is for.
+        senders: usize,
+    },
+    /// A row of arrivals is not a distribution.
     #[error(
         "the arrivals of cluster {cluster} must be probabilities that add up to 1, not {row:?}"
     )]
-    Arrivals { cluster: usize, row: Vec<f64> },
+    Arrivals {
+        /// The cluster, counted from 0.
+        cluster: usize,
+        /// The row as it was given.
+        row: Vec<f64>,
+    },
+    /// A row of the reception table is not a distribution.
     #[error("the row for {senders} senders must be probabilities that add up to 1, not {row:?}")]
-    Reception { senders: usize, row: Vec<f64> },
+    Reception {
+        /// The number of senders that the row is for.
+        senders: usize,
+        /// The row as it was given.
+        row: Vec<f64>,
+    },
 }
 
 /// Sensors whose packets arrive together.
@@ -90,9 +118,9 @@ pub struct Layout {
 
 impl Layout {
     /// The most sensors on one channel.
-    pub const MAX_SENSORS: usize = 256;
+    const MAX_SENSORS: usize = 256;
     /// The most sensors in one cluster, whose table doubles with each.
-    pub const MAX_CLUSTER: usize = 8;
+    const MAX_CLUSTER: usize = 8;
 
     /// Checks a system's description. `reception[n - 1][k]` is the probability that `k` of `n`
     /// senders get through; with more senders than it has rows, none does.

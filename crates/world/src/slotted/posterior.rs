@@ -66,7 +66,7 @@ impl Posterior {
     }
 
     /// The information about a row, in nats, that one more observation of it is expected to give.
-    pub fn information_gain(&self, row: usize) -> f64 {
+    pub(super) fn information_gain(&self, row: usize) -> f64 {
         let row = self.row(row);
         let total: f64 = row.iter().sum();
         let terms = row.iter().map(|&a| a / total * (digamma(a + 1.0) - (a / total).ln()));
