@@ -1,4 +1,4 @@
-//! What an aggregation rule is, and what it may assume of its inputs.
+//! The contract of an aggregation rule.
 
 use crate::nn::vector;
 

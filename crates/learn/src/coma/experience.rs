@@ -31,7 +31,9 @@ pub(super) struct Experience {
     pub choices: Vec<Choice>,
     /// The same, and a forced one for each step that had none: the critic needs its value too.
     pub views: Vec<Choice>,
+    /// The critic's distinct inputs, end to end.
     pub rows: Vec<f32>,
+    /// The mean reward per step, before rewards were standardised.
     pub mean_reward: f32,
 }
 
@@ -72,6 +74,7 @@ impl Experience {
                 if free.is_empty() {
                     experience.views.push(Choice { agent: 0, observation: 0, row: 0, action: 0 });
                 }
+                // Each view swaps its own agent's action for the mark, then puts the action back.
                 for view in &mut experience.views[first..] {
                     let (mark, own) = (state + view.agent * code, usize::from(view.action));
                     row[mark + own] = 0;
@@ -106,6 +109,7 @@ impl Experience {
     }
 }
 
+/// The number of `row` among `rows`, to which it is added if it is new.
 fn intern(row: &[u8], known: &mut HashMap<Box<[u8]>, usize>, rows: &mut Vec<f32>) -> usize {
     if let Some(&number) = known.get(row) {
         return number;

@@ -62,9 +62,9 @@ impl Targets {
     pub(super) fn select(&self, rows: &[u32]) -> Self {
         match self {
             Self::Classes { labels, names } => {
-                Self::Classes { labels: copy(labels, 1, rows), names: names.clone() }
+                Self::Classes { labels: copy_rows(labels, 1, rows), names: names.clone() }
             }
-            Self::Real(values) => Self::Real(copy(values, 1, rows)),
+            Self::Real(values) => Self::Real(copy_rows(values, 1, rows)),
         }
     }
 
@@ -163,11 +163,13 @@ impl Dataset {
         let size = self.shape.size();
         batch.reserve(rows.len() * size);
         match &self.features {
-            Features::Floats(values) => pick(values, size, rows).for_each(|row| batch.extend(row)),
+            Features::Floats(values) => {
+                each_row(values, size, rows).for_each(|row| batch.extend(row))
+            }
             Features::Pixels(pixels) => pulp::Arch::new().dispatch(
                 #[inline(always)]
                 || {
-                    for row in pick(pixels, size, rows) {
+                    for row in each_row(pixels, size, rows) {
                         batch.extend(row.iter().map(|&pixel| f32::from(pixel) * (1.0 / 255.0)));
                     }
                 },
@@ -182,7 +184,8 @@ impl std::fmt::Debug for Dataset {
     }
 }
 
-pub(super) fn pick<'a, T>(
+/// The chosen `rows` of a matrix whose rows hold `size` values.
+pub(super) fn each_row<'a, T>(
     values: &'a [T],
     size: usize,
     rows: &'a [u32],
@@ -190,8 +193,9 @@ pub(super) fn pick<'a, T>(
     rows.iter().map(move |&row| &values[row as usize * size..][..size])
 }
 
-pub(super) fn copy<T: Copy>(values: &[T], size: usize, rows: &[u32]) -> Vec<T> {
-    pick(values, size, rows).collect::<Vec<_>>().concat()
+/// The same rows, end to end.
+pub(super) fn copy_rows<T: Copy>(values: &[T], size: usize, rows: &[u32]) -> Vec<T> {
+    each_row(values, size, rows).collect::<Vec<_>>().concat()
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Scaling;
-use super::dataset::pick;
+use super::dataset::each_row;
 
 /// A column as it was read.
 pub(super) struct Feature {
@@ -97,7 +97,7 @@ impl Encoding {
             .iter()
             .map(|f| vec![false; f.categories.as_ref().map_or(0, Vec::len)])
             .collect();
-        for row in pick(values, features.len(), train) {
+        for row in each_row(values, features.len(), train) {
             for ((&value, summary), seen) in row.iter().zip(&mut summaries).zip(&mut seen) {
                 if !seen.is_empty() {
                     seen[value as usize] = true;
@@ -143,7 +143,7 @@ impl Encoding {
             })
             .collect();
         let mut encoded = Vec::with_capacity(rows.len() * self.width());
-        for row in pick(values, features.len(), rows) {
+        for row in each_row(values, features.len(), rows) {
             for ((&value, input), places) in row.iter().zip(&self.inputs).zip(&places) {
                 match input {
                     Input::Number { missing, .. } if value.is_nan() => encoded.push(*missing),

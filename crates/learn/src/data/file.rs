@@ -56,7 +56,7 @@ pub(super) fn extension(path: &Path) -> String {
 }
 
 /// The number of values in an array of these dimensions, unless it is past the limit.
-pub(super) fn values(dimensions: &[usize]) -> std::result::Result<usize, String> {
+pub(super) fn value_count(dimensions: &[usize]) -> std::result::Result<usize, String> {
     let count = dimensions.iter().try_fold(1_usize, |count, &size| count.checked_mul(size));
     match count {
         Some(0) => Err(format!("an array of {dimensions:?} is empty")),

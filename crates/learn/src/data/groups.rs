@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::cell::is_missing;
-use super::dataset::copy;
+use super::dataset::copy_rows;
 
 /// The name under which all missing values of a column are grouped.
 const MISSING: &str = "?";
@@ -43,7 +43,7 @@ impl Groups {
 
     /// The names of `rows`, numbered as before.
     pub(super) fn select(&self, rows: &[u32]) -> Self {
-        Self { ids: copy(&self.ids, 1, rows), names: self.names.clone() }
+        Self { ids: copy_rows(&self.ids, 1, rows), names: self.names.clone() }
     }
 
     /// Drops the names that no row has.

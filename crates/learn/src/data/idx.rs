@@ -106,7 +106,8 @@ fn array(path: &Path) -> Result<(Vec<usize>, Vec<u8>)> {
         reader.read_exact(&mut word).map_err(unreadable)?;
         dimensions.push(u32::from_be_bytes(word) as usize);
     }
-    let mut values = vec![0; file::values(&dimensions).map_err(|why| Error::in_file(path, why))?];
+    let mut values =
+        vec![0; file::value_count(&dimensions).map_err(|why| Error::in_file(path, why))?];
     reader.read_exact(&mut values).map_err(unreadable)?;
     // Reading to the end is also what makes gzip check its checksum.
     if reader.read(&mut word).map_err(unreadable)? > 0 {

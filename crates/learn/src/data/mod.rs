@@ -77,6 +77,11 @@ fn quoted(text: &str) -> String {
     }
 }
 
+// The purposes of random streams. Each device that draws its own rows has one, from the last on.
+const HOLDING_OUT: u64 = 0;
+const DEALING: u64 = 1;
+const FIRST_DEVICE: u64 = 2;
+
 /// The random stream for one purpose under a run's seed.
 fn stream(seed: u64, purpose: u64) -> rand_pcg::Pcg64Mcg {
     use rand::{Rng, SeedableRng};

@@ -25,7 +25,7 @@ impl Array {
         let mut dimensions: Vec<usize> = npy.shape().iter().map(|&size| size as usize).collect();
         let strides: Vec<usize> = npy.strides().iter().map(|&stride| stride as usize).collect();
         let column_major = npy.order() == npyz::Order::Fortran;
-        file::values(&dimensions).map_err(io::Error::other)?;
+        file::value_count(&dimensions).map_err(io::Error::other)?;
         let DType::Plain(kind) = npy.dtype() else {
             return Err(io::Error::other("save a plain array, not a structured one"));
         };

@@ -9,7 +9,7 @@ use rand_pcg::Pcg64Mcg;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Column, Error, Result, Split, Targets, stream};
+use super::{Column, DEALING, Error, FIRST_DEVICE, Result, Split, Targets, stream};
 
 /// The most samples that one device may draw.
 const MAX_SAMPLES: usize = 10_000_000;
@@ -63,7 +63,7 @@ impl Partition {
         seed: u64,
     ) -> Result<Shares> {
         self.check(data, devices, samples_per_device)?;
-        let rng = &mut stream(seed, 1);
+        let rng = &mut stream(seed, DEALING);
         let mut rows: Vec<u32> = (0..data.train.len() as u32).collect();
         rows.shuffle(rng);
         if let Some(each) = samples_per_device {
@@ -174,7 +174,7 @@ impl Shares {
                 Cow::Borrowed(&rows[bounds[device]..bounds[device + 1]])
             }
             Layout::Drawn { partition, pools, each, seed } => {
-                let rng = &mut stream(*seed, 2 + device as u64);
+                let rng = &mut stream(*seed, FIRST_DEVICE + device as u64);
                 let kinds: Vec<usize> = match *partition {
                     Partition::Iid | Partition::Column(_) => vec![device % pools.len()],
                     Partition::Shards(shards) => {

@@ -123,7 +123,7 @@ impl Source {
     pub(super) fn image_shape(&self, values: usize) -> Result<Option<Shape>> {
         let Some(image) = &self.image else { return Ok(None) };
         let cause = match image[..] {
-            [_, _] | [_, _, _] if file::values(image) != Ok(values) => {
+            [_, _] | [_, _, _] if file::value_count(image) != Ok(values) => {
                 format!("an image of {image:?} does not fit the {values} features of a row")
             }
             [_, _] | [_, _, _] => return Ok(Shape::of_dimensions(image)),

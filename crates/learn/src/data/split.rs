@@ -2,7 +2,7 @@
 
 use rand::seq::SliceRandom;
 
-use super::dataset::copy;
+use super::dataset::copy_rows;
 use super::encoding::{Encoding, Scale};
 use super::frame::{Cells, Frame};
 use super::{Dataset, Error, Groups, Result, Scaling, Shape, Source, Targets, quoted};
@@ -44,9 +44,9 @@ impl Frame {
             }
             Cells::Pixels(own, held_out) => {
                 let size = shape.size();
-                let held_out = held_out.unwrap_or_else(|| copy(&own, size, &test));
+                let held_out = held_out.unwrap_or_else(|| copy_rows(&own, size, &test));
                 let whole = own.len() == train.len() * size;
-                let own = if whole { own } else { copy(&own, size, &train) };
+                let own = if whole { own } else { copy_rows(&own, size, &train) };
                 let sets = [(own, train_targets), (held_out, test_targets)]
                     .map(|(pixels, targets)| Dataset::from_pixels(pixels, shape, targets));
                 (sets, target.map(Encoding::of_bytes))
@@ -65,7 +65,7 @@ impl Frame {
                     let cause = format!("column {} holds no pixels", quoted(&feature.name));
                     return Err(Error::new("image", cause));
                 }
-                super::file::values(&[train.len() + test.len(), shape.size()])
+                super::file::value_count(&[train.len() + test.len(), shape.size()])
                     .map_err(|cause| Error::new("source", format!("once encoded, {cause}")))?;
                 let sets =
                     [(&train, train_targets), (&test, test_targets)].map(|(rows, targets)| {
@@ -95,7 +95,7 @@ impl Frame {
         let all = self.targets.rows();
         let mut rows: Vec<u32> = (0..self.test_from.unwrap_or(all) as u32).collect();
         if self.test_from.is_none() || source.sample.is_some() {
-            rows.shuffle(&mut super::stream(seed, 0));
+            rows.shuffle(&mut super::stream(seed, super::HOLDING_OUT));
         }
         if let Some(sample) = source.sample {
             if sample > rows.len() {

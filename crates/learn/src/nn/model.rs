@@ -94,6 +94,7 @@ pub trait Model: Send + Sync {
     }
 }
 
+/// A step of plain SGD that stores the whole gradient first.
 pub(super) fn descend_by_gradient(
     model: &(impl Model + ?Sized),
     parameters: &mut [f32],

@@ -70,7 +70,8 @@ pub struct Scratch {
     pub(super) upstream: Buffer,
     pub(super) conv: super::conv::Workspace,
     pub(super) examples: super::train::Examples,
-    /// Vectors as long as the parameters.
+    /// Vectors as long as the parameters. Training holds the second while it calls on a model,
+    /// whose step may use the first.
     pub(super) long: [Buffer; 2],
 }
 

@@ -30,18 +30,16 @@ pub fn solve(problem: &Problem, choices: &[Choice], prices: &Prices) -> Plan {
         .map(|share| Part::new(Share { urgency, ..share }, problem, prices, &at_edge))
         .collect();
     let needed = problem.needed() as f64;
-    let mut claims = at_edge;
-    let mut iterations = ITERATIONS;
-    loop {
+    let mut claims = vec![0.0; system.servers];
+    for iteration in 0..=ITERATIONS {
+        if iteration > 0 {
+            shift_urgency(&mut parts, per_second);
+            split_bands(&mut parts, &mut claims, system);
+        }
         parts.iter_mut().for_each(|part| part.tune(system));
         pour(&mut parts, needed);
-        if iterations == 0 {
-            return finish(&parts, system);
-        }
-        iterations -= 1;
-        shift_urgency(&mut parts, per_second);
-        split_bands(&mut parts, &mut claims, system);
     }
+    finish(&parts, system)
 }
 
 /// A participant while its share is being worked out.

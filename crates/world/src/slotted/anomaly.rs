@@ -92,6 +92,7 @@ impl Scorer {
 pub struct Windows<'a> {
     cluster: &'a Cluster,
     tables: &'a Tables,
+    /// A mask of the members whose packets arrive.
     heard: usize,
     traffic: Traffic,
     cells: Vec<Cell>,

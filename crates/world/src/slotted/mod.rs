@@ -1,4 +1,4 @@
-//! A slotted multi-packet-reception channel, and what a twin can infer about one.
+//! A twin's model of a slotted multi-packet-reception channel.
 //!
 //! The model is that of Ruah, Simeone and Al-Hashimi. A [`Layout`] is what the twin is told; the
 //! [`Tables`] are what it must learn. The physical agents and the twin's [`Simulation`] are built
