@@ -23,7 +23,7 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
-    /// The share of rows that were hits.
+    /// The share of rows whose class had the largest output; 0 for regression.
     pub fn accuracy(&self) -> f64 {
         self.hits as f64 / self.count.max(1) as f64
     }

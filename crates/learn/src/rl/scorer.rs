@@ -85,12 +85,12 @@ impl Scorer {
     }
 
     /// The values in an observation.
-    pub fn inputs(&self) -> usize {
+    pub(super) fn inputs(&self) -> usize {
         self.expert.as_ref().map_or(self.network.inputs(), |(_, expert)| expert.scorer.inputs())
     }
 
     /// The scores of an observation.
-    pub fn outputs(&self) -> usize {
+    pub(super) fn outputs(&self) -> usize {
         self.network.outputs()
     }
 

@@ -85,7 +85,7 @@ impl Cluster {
     }
 
     /// Its rows of the tables.
-    pub fn rows(&self) -> Range<usize> {
+    pub(super) fn rows(&self) -> Range<usize> {
         self.first_row..self.first_row + if self.markov { self.patterns() } else { 1 }
     }
 
