@@ -22,6 +22,17 @@ impl Shape {
         Self::image(1, features, 1)
     }
 
+    /// The shape that an array's dimensions after the first give its rows, if they are at most three.
+    pub(super) fn of_dimensions(dimensions: &[usize]) -> Option<Self> {
+        match *dimensions {
+            [] => Some(Self::flat(1)),
+            [features] => Some(Self::flat(features)),
+            [height, width] => Some(Self::image(height, width, 1)),
+            [height, width, channels] => Some(Self::image(height, width, channels)),
+            _ => None,
+        }
+    }
+
     /// Values in one sample.
     pub const fn size(&self) -> usize {
         self.height * self.width * self.channels
@@ -51,9 +62,9 @@ impl Targets {
     pub(super) fn select(&self, rows: &[u32]) -> Self {
         match self {
             Self::Classes { labels, names } => {
-                Self::Classes { labels: copy(labels, 1, rows), names: names.clone() }
+                Self::Classes { labels: copy_rows(labels, 1, rows), names: names.clone() }
             }
-            Self::Real(values) => Self::Real(copy(values, 1, rows)),
+            Self::Real(values) => Self::Real(copy_rows(values, 1, rows)),
         }
     }
 
@@ -152,26 +163,18 @@ impl Dataset {
         let size = self.shape.size();
         batch.reserve(rows.len() * size);
         match &self.features {
-            Features::Floats(values) => pick(values, size, rows).for_each(|row| batch.extend(row)),
+            Features::Floats(values) => {
+                each_row(values, size, rows).for_each(|row| batch.extend(row))
+            }
             Features::Pixels(pixels) => pulp::Arch::new().dispatch(
                 #[inline(always)]
                 || {
-                    for row in pick(pixels, size, rows) {
+                    for row in each_row(pixels, size, rows) {
                         batch.extend(row.iter().map(|&pixel| f32::from(pixel) * (1.0 / 255.0)));
                     }
                 },
             ),
         }
-    }
-
-    /// A copy that holds only `rows`, in that order.
-    pub fn select(&self, rows: &[u32]) -> Self {
-        let size = self.shape.size();
-        let features = match &self.features {
-            Features::Pixels(pixels) => Features::Pixels(copy(pixels, size, rows)),
-            Features::Floats(values) => Features::Floats(copy(values, size, rows)),
-        };
-        Self { features, shape: self.shape, targets: self.targets.select(rows) }
     }
 }
 
@@ -181,7 +184,8 @@ impl std::fmt::Debug for Dataset {
     }
 }
 
-pub(super) fn pick<'a, T>(
+/// The chosen `rows` of a matrix whose rows hold `size` values.
+pub(super) fn each_row<'a, T>(
     values: &'a [T],
     size: usize,
     rows: &'a [u32],
@@ -189,8 +193,9 @@ pub(super) fn pick<'a, T>(
     rows.iter().map(move |&row| &values[row as usize * size..][..size])
 }
 
-pub(super) fn copy<T: Copy>(values: &[T], size: usize, rows: &[u32]) -> Vec<T> {
-    pick(values, size, rows).collect::<Vec<_>>().concat()
+/// The same rows, end to end.
+pub(super) fn copy_rows<T: Copy>(values: &[T], size: usize, rows: &[u32]) -> Vec<T> {
+    each_row(values, size, rows).collect::<Vec<_>>().concat()
 }
 
 #[cfg(test)]
@@ -204,6 +209,5 @@ mod tests {
         let mut batch = vec![9.0];
         data.gather(&[1, 0], &mut batch);
         assert_eq!(batch, [1.0, 0.0, 0.0, 1.0]);
-        assert_eq!(data.select(&[1]).labels(), Some(&[1][..]));
     }
 }

@@ -1,7 +1,7 @@
 //! Parses CSV and its relatives as people save them: any separator, with or without a header,
 //! below a title.
 
-use super::table::{could_group_thousands, is_missing, parse_number};
+use super::cell::{could_group_thousands, is_missing, parse_number};
 use super::{Error, Result, Table};
 
 /// The rows from which a file's layout is judged.
@@ -33,7 +33,7 @@ impl Row {
     }
 }
 
-pub fn parse(text: &str, header: Option<bool>, table: &mut Table) -> Result<()> {
+pub(super) fn parse(text: &str, header: Option<bool>, table: &mut Table) -> Result<()> {
     let separator = separator(text);
     let mut rows = rows(text, separator);
     let sample: Vec<Row> = rows.by_ref().take(SAMPLE).collect();

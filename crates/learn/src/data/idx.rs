@@ -15,7 +15,7 @@ struct Part {
     labels: Vec<u8>,
 }
 
-pub fn read(folder: &Path) -> Result<Frame> {
+pub(super) fn read(folder: &Path) -> Result<Frame> {
     let entries = std::fs::read_dir(folder).map_err(|error| file::unreadable(folder, &error))?;
     let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
     paths.retain(|path| path.is_file());
@@ -55,11 +55,9 @@ fn part(folder: &Path, paths: &[PathBuf], words: &[&str]) -> Result<Option<Part>
         }
     };
     let (dimensions, pixels) = array(images)?;
-    let shape = match dimensions[1..] {
-        [features] => Shape::flat(features),
-        [height, width] => Shape::image(height, width, 1),
-        [height, width, channels] => Shape::image(height, width, channels),
-        _ => return Err(Error::in_file(images, format!("{dimensions:?} is no list of images"))),
+    let Some(shape) = Shape::of_dimensions(&dimensions[1..]).filter(|_| dimensions.len() > 1)
+    else {
+        return Err(Error::in_file(images, format!("{dimensions:?} is no list of images")));
     };
     let (_, values) = array(labels)?;
     if values.len() != dimensions[0] {
@@ -67,6 +65,12 @@ fn part(folder: &Path, paths: &[PathBuf], words: &[&str]) -> Result<Option<Part>
         return Err(Error::in_file(labels, cause));
     }
     Ok(Some(Part { pixels, shape, labels: values }))
+}
+
+/// Whether a file is named as MNIST's are, unlike a hidden file or a partial download.
+pub(super) fn is_named_as_idx(path: &Path) -> bool {
+    let name = name(path);
+    name.trim_end_matches(".gz").ends_with("ubyte") && !name.starts_with('.')
 }
 
 fn name(path: &Path) -> String {
@@ -77,8 +81,7 @@ fn name(path: &Path) -> String {
 fn find<'a>(paths: &'a [PathBuf], words: &[&str], kind: &str) -> Result<Option<&'a Path>> {
     let mut found = paths.iter().filter(|path| {
         let name = name(path);
-        let complete = name.trim_end_matches(".gz").ends_with("ubyte") && !name.starts_with('.');
-        complete && name.contains(kind) && words.iter().any(|word| name.contains(word))
+        is_named_as_idx(path) && name.contains(kind) && words.iter().any(|word| name.contains(word))
     });
     let Some(first) = found.next() else { return Ok(None) };
     let stem = |path| name(path).trim_end_matches(".gz").replace('.', "-");
@@ -103,7 +106,8 @@ fn array(path: &Path) -> Result<(Vec<usize>, Vec<u8>)> {
         reader.read_exact(&mut word).map_err(unreadable)?;
         dimensions.push(u32::from_be_bytes(word) as usize);
     }
-    let mut values = vec![0; file::values(&dimensions).map_err(|why| Error::in_file(path, why))?];
+    let mut values =
+        vec![0; file::value_count(&dimensions).map_err(|why| Error::in_file(path, why))?];
     reader.read_exact(&mut values).map_err(unreadable)?;
     // Reading to the end is also what makes gzip check its checksum.
     if reader.read(&mut word).map_err(unreadable)? > 0 {

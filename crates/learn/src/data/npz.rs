@@ -1,29 +1,15 @@
-//! Reads NumPy's npz archives.
+//! Finds a data set among the arrays of a NumPy archive.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor};
 use std::path::{Path, PathBuf};
 
-use npyz::{DType, NpyFile, TypeChar};
-
 use super::frame::{self, Cells, Frame};
+use super::npy::{Array, Values};
 use super::{Column, Error, FILE_KEYS, Groups, Result, Shape, Source, file, quoted};
 
 /// What Keras, MedMNIST, scikit-learn and `numpy.savez` call the two arrays.
 const FEATURES: &[&str] = &["x", "images", "features", "data", "inputs", "arr_0"];
 const LABELS: &[&str] = &["y", "labels", "label", "target", "targets", "arr_1"];
-
-enum Values {
-    Bytes(Vec<u8>),
-    Numbers(Vec<f64>),
-    Words(Vec<String>),
-}
-
-/// An array in row-major order, with at least one dimension and one value.
-struct Array {
-    name: String,
-    dimensions: Vec<usize>,
-    values: Values,
-}
 
 struct Archive<'a> {
     path: &'a Path,
@@ -32,7 +18,7 @@ struct Archive<'a> {
     names: Vec<String>,
 }
 
-pub fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Result<Frame> {
+pub(super) fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Result<Frame> {
     let label = source.label.as_ref().map(|column| array_name(column, "label")).transpose()?;
     let label_names = if label.is_some() { label.as_slice() } else { LABELS };
     let mut archive = Archive::open(&paths[0], FILE_KEYS[0])?;
@@ -47,6 +33,12 @@ pub fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Resul
 
     if let Some(path) = paths.get(1) {
         archive = Archive::open(path, FILE_KEYS[1])?;
+    } else if let Some(name) = archive.find_in_part("test", FEATURES)
+        && archive.find_in_part("test", label_names).is_none()
+    {
+        // The training rows' labels would stand in unnoticed if there were as many.
+        let cause = format!("array {} needs labels in {}_test", quoted(&name), label_names[0]);
+        return Err(archive.error(cause));
     }
     let mut test_features = None;
     if paths.len() > 1 || archive.find_in_part("test", FEATURES).is_some() {
@@ -62,12 +54,18 @@ pub fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Resul
     let cells = match (features, test_features) {
         (Values::Bytes(own), None) => Cells::Pixels(own, None),
         (Values::Bytes(own), Some(Values::Bytes(test))) => Cells::Pixels(own, Some(test)),
+        (Values::Bytes(_), Some(_)) | (_, Some(Values::Bytes(_))) => {
+            let cause = "only one of the training and test images is uint8, so their scales \
+                         may differ; save both with one dtype";
+            return Err(archive.error(cause));
+        }
         (own, test) => {
             let parts = [own].into_iter().chain(test).flat_map(Values::into_numbers);
             Cells::unnamed(parts.map(|number| number as f32).collect(), shape)
         }
     };
-    let numbers = labels.iter().map(|label| label.parse().ok()).collect();
+    let finite = |label: &String| label.parse().ok().filter(|number: &f32| number.is_finite());
+    let numbers = labels.iter().map(finite).collect();
     let classes = || Groups::of(labels.iter().map(String::as_str));
     let column = format!("the label array of {}", paths[0].display());
     let targets = frame::targets(numbers, classes, source.task, &column)?;
@@ -126,12 +124,8 @@ impl<'a> Archive<'a> {
             let strides = [channels * height * width, width, 1, height * width];
             array.rearrange(vec![rows, height, width, channels], &strides);
         }
-        let shape = match array.dimensions[1..] {
-            [] => Shape::flat(1),
-            [features] => Shape::flat(features),
-            [height, width] => Shape::image(height, width, 1),
-            [height, width, channels] => Shape::image(height, width, channels),
-            _ => return Err(self.error(format!("array {name} has more than four dimensions"))),
+        let Some(shape) = Shape::of_dimensions(&array.dimensions[1..]) else {
+            return Err(self.error(format!("array {name} has more than four dimensions")));
         };
         let rows = array.dimensions[0];
         let values = match array.values {
@@ -147,7 +141,12 @@ impl<'a> Archive<'a> {
             }
         };
         let labels = self.array(part, labels).map_err(|error| error.about("label"))?;
-        Ok((values, shape, self.per_row(labels, rows)?))
+        let (name, labels) = (quoted(&labels.name), self.per_row(labels, rows)?);
+        // NumPy writes a missing value among strings as "nan".
+        if let Some(index) = labels.iter().position(|label| label == "nan") {
+            return Err(self.error(format!("array {name} has no label at index {index}")));
+        }
+        Ok((values, shape, labels))
     }
 
     /// An array of one value per row, or of one-hot rows, as text.
@@ -169,76 +168,5 @@ impl<'a> Archive<'a> {
                 .ok_or_else(misfit),
         };
         numbers.chunks(width).enumerate().map(text).collect()
-    }
-}
-
-impl Array {
-    fn read(name: String, reader: impl Read) -> io::Result<Self> {
-        let npy = NpyFile::new(reader)?;
-        let mut dimensions: Vec<usize> = npy.shape().iter().map(|&size| size as usize).collect();
-        let strides: Vec<usize> = npy.strides().iter().map(|&stride| stride as usize).collect();
-        let column_major = npy.order() == npyz::Order::Fortran;
-        file::values(&dimensions).map_err(io::Error::other)?;
-        let DType::Plain(kind) = npy.dtype() else {
-            return Err(io::Error::other("save a plain array, not a structured one"));
-        };
-        let values = match (kind.type_char(), kind.size_field()) {
-            (TypeChar::Uint, 1) => Values::Bytes(npy.into_vec()?),
-            (TypeChar::Uint, 2) => numbers::<u16>(npy, f64::from)?,
-            (TypeChar::Uint, 4) => numbers::<u32>(npy, f64::from)?,
-            (TypeChar::Uint, 8) => numbers::<u64>(npy, |number| number as f64)?,
-            (TypeChar::Int, 1) => numbers::<i8>(npy, f64::from)?,
-            (TypeChar::Int, 2) => numbers::<i16>(npy, f64::from)?,
-            (TypeChar::Int, 4) => numbers::<i32>(npy, f64::from)?,
-            (TypeChar::Int, 8) => numbers::<i64>(npy, |number| number as f64)?,
-            (TypeChar::Float, 4) => numbers::<f32>(npy, f64::from)?,
-            (TypeChar::Float, 8) => numbers::<f64>(npy, f64::from)?,
-            (TypeChar::Bool, _) => numbers::<bool>(npy, f64::from)?,
-            (TypeChar::UnicodeStr, ..=1000) => Values::Words(npy.into_vec()?),
-            _ => {
-                let cause = format!("cannot read dtype {kind}; convert it to float32, int or str");
-                return Err(io::Error::other(cause));
-            }
-        };
-        if dimensions.is_empty() {
-            dimensions.push(1);
-        }
-        let mut array = Self { name, dimensions: dimensions.clone(), values };
-        if column_major {
-            array.rearrange(dimensions, &strides);
-        }
-        Ok(array)
-    }
-
-    /// Puts the values in row-major order, given how far apart they now are along each dimension.
-    fn rearrange(&mut self, dimensions: Vec<usize>, strides: &[usize]) {
-        fn gather<T: Clone>(values: &mut Vec<T>, place: impl Fn(usize) -> usize) {
-            *values = (0..values.len()).map(|index| values[place(index)].clone()).collect();
-        }
-        let place = |index: usize| {
-            let step = |(rest, place), (size, stride)| (rest / size, place + rest % size * stride);
-            dimensions.iter().copied().zip(strides.iter().copied()).rev().fold((index, 0), step).1
-        };
-        match &mut self.values {
-            Values::Bytes(values) => gather(values, place),
-            Values::Numbers(values) => gather(values, place),
-            Values::Words(values) => gather(values, place),
-        }
-        self.dimensions = dimensions;
-    }
-}
-
-fn numbers<T: npyz::Deserialize>(npy: NpyFile<impl Read>, to: fn(T) -> f64) -> io::Result<Values> {
-    let values = npy.data::<T>().map_err(io::Error::other)?;
-    values.map(|value| value.map(to)).collect::<io::Result<_>>().map(Values::Numbers)
-}
-
-impl Values {
-    fn into_numbers(self) -> Vec<f64> {
-        match self {
-            Self::Bytes(bytes) => bytes.into_iter().map(f64::from).collect(),
-            Self::Numbers(numbers) => numbers,
-            Self::Words(_) => unreachable!("callers deal with words first"),
-        }
     }
 }

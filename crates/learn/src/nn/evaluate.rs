@@ -15,15 +15,15 @@ const BATCH: usize = 60;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evaluation {
     /// The sum of each row's loss.
-    pub loss_sum: f64,
+    loss_sum: f64,
     /// Rows whose class had the largest output; 0 for regression.
-    pub hits: usize,
+    hits: usize,
     /// Rows.
-    pub count: usize,
+    count: usize,
 }
 
 impl Evaluation {
-    /// The share of rows that were hits.
+    /// The share of rows whose class had the largest output; 0 for regression.
     pub fn accuracy(&self) -> f64 {
         self.hits as f64 / self.count.max(1) as f64
     }
