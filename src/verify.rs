@@ -1,4 +1,4 @@
-//! `edgetwin verify`: checks a run's ledger, and the model that it vouches for.
+//! `edgetwin verify`: checks a run's ledger, and the models that it vouches for.
 
 use std::fs::{self, File};
 use std::io::BufReader;
@@ -12,6 +12,8 @@ use crate::Error;
 use crate::terminal::print;
 
 const MODEL_FILE: &str = "model.safetensors";
+/// Where the robots' model is when another family has the usual name.
+const ROBOTS_FILE: &str = "robots/model.safetensors";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -19,7 +21,7 @@ pub(crate) struct Args {
     dir: PathBuf,
 }
 
-/// A global model on the chain.
+/// A model on the chain.
 struct Entry {
     version: u64,
     digest: Digest,
@@ -40,11 +42,15 @@ pub(crate) fn command(Args { dir }: Args) -> Result<(), Error> {
         )));
     };
 
-    let mut models = Vec::new();
-    let note = |height, transaction: &Transaction| {
-        if let Transaction::GlobalModel { version, digest } = *transaction {
-            models.push(Entry { version, digest, height });
+    let (mut models, mut editions) = (Vec::new(), Vec::new());
+    let note = |height, transaction: &Transaction| match *transaction {
+        Transaction::GlobalModel { version, digest } => {
+            models.push(Entry { version, digest, height })
         }
+        Transaction::Knowledge { version, digest } => {
+            editions.push(Entry { version, digest, height })
+        }
+        _ => {}
     };
     let verified = File::open(&path)
         .map_err(Into::into)
@@ -55,34 +61,41 @@ pub(crate) fn command(Args { dir }: Args) -> Result<(), Error> {
         "the ledger is sound: {blocks} blocks, {transactions} transactions, {replicas} replicas\nhead: {head}"
     ));
 
-    let model = dir.join(MODEL_FILE);
-    if is_run && (model.exists() || !models.is_empty()) {
-        let finding = check_model(&model, &models)
-            .map_err(|problem| Error::Failed(format!("{} {problem}", model.display())))?;
-        print(format!("{MODEL_FILE} {finding}"));
+    for (file, models) in [(MODEL_FILE, &models[..]), (ROBOTS_FILE, &[])] {
+        let model = dir.join(file);
+        if is_run && (model.exists() || !models.is_empty()) {
+            let finding = check_model(&model, models, &editions)
+                .map_err(|problem| Error::Failed(format!("{} {problem}", model.display())))?;
+            print(format!("{file} {finding}"));
+        }
     }
     Ok(())
 }
 
-/// A run can end after a model is committed and before the cloud hears of it, so the model in
-/// effect is the newest on the chain or the one before.
-fn check_model(path: &Path, committed: &[Entry]) -> Result<String, String> {
+/// Checks a file against the federation's `models`, or if there are none the robots' `editions`.
+fn check_model(path: &Path, models: &[Entry], editions: &[Entry]) -> Result<String, String> {
     let bytes = fs::read(path).map_err(|error| format!("cannot be read: {error}"))?;
     let weights = Weights::from_bytes(&bytes).map_err(|error| format!("is damaged: {error}"))?;
-    let version = weights.metadata.get("edgetwin.version").and_then(|version| version.parse().ok());
+    let number = |key: &str| weights.metadata.get(key).and_then(|number| number.parse().ok());
+    match (number("edgetwin.version"), number("edgetwin.edition")) {
+        (Some(version), _) => check_version(&weights, version, models),
+        _ if !models.is_empty() => Err("does not say which version it is".into()),
+        (_, Some(edition)) => check_version(&weights, edition, editions),
+        _ => Ok("names no version, so the ledger says nothing of it".into()),
+    }
+}
+
+/// A run can end after a model is committed and before its owner hears of it, so the model in
+/// effect is the newest on the chain or the one before.
+fn check_version(weights: &Weights, version: u64, committed: &[Entry]) -> Result<String, String> {
     let newest = committed.iter().map(|entry| entry.version).max().unwrap_or(0);
-    let version: u64 = match version {
-        None if committed.is_empty() => {
-            return Ok("is not a federation's model, so the ledger says nothing of it".into());
-        }
-        None => return Err("does not say which version it is".into()),
-        Some(0) if newest <= 1 => return Ok("is the initial model, which is not committed".into()),
-        Some(version) => version,
-    };
+    if version == 0 && newest <= 1 {
+        return Ok("is the initial model, which is not committed".into());
+    }
     if version < newest.saturating_sub(1) {
         return Err(format!("is version {version}, and the ledger goes on to version {newest}"));
     }
-    let digest = Digest(model_digest(&weights));
+    let digest = Digest(model_digest(weights));
     let candidates = || committed.iter().filter(|entry| entry.version == version);
     match (candidates().find(|entry| entry.digest == digest), candidates().next_back()) {
         (Some(entry), _) => {

@@ -354,6 +354,23 @@ fn a_forger_who_mends_the_hashes_still_lacks_the_signatures() {
 }
 
 #[test]
+fn verify_ties_the_robots_model_to_the_chain() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "ledger.nodes = 4\n[robots]\narena = 2\nsteps = 200\nepisodes = 5\nfusion.observations = 200";
+    fs::write(folder.path().join("robots.toml"), text).unwrap();
+    assert_eq!(cli(&["run", "robots.toml", "--out", "run"], folder.path()).0, 0);
+    let (status, printed) = cli(&["verify", "run"], folder.path());
+    assert!(status == 0 && printed.contains("is version 2, as committed"), "{printed}");
+
+    let model = folder.path().join("run/model.safetensors");
+    let mut tampered = fs::read(&model).unwrap();
+    *tampered.last_mut().unwrap() ^= 1;
+    fs::write(&model, tampered).unwrap();
+    let (status, printed) = cli(&["verify", "run"], folder.path());
+    assert!(status == 1 && printed.contains("has the digest"), "{printed}");
+}
+
+#[test]
 fn verify_ties_the_saved_model_to_the_chain() {
     let folder = tempfile::tempdir().unwrap();
     let cli = |arguments: &[&str]| cli(arguments, folder.path());

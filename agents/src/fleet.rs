@@ -37,6 +37,8 @@ const IDLE_ENERGY: Metric =
 const EDGE_ENERGY: Metric =
     Metric::last("edges.energy_j", "Energy that edge servers used to compute.");
 
+const USUAL_KAPPA: f64 = 1e-28;
+
 /// The devices. Each draws its own value from a range.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -66,7 +68,7 @@ impl Default for Devices {
         Devices {
             count: None,
             cpu: Spread::of("0.5..2 GHz"),
-            kappa: 1e-28,
+            kappa: USUAL_KAPPA,
             uplink: Spread::of("5..20 Mbit/s"),
             downlink: Spread::of("20..50 Mbit/s"),
             latency: Spread::of("10..30 ms"),
@@ -134,6 +136,11 @@ pub struct Cpu {
 }
 
 impl Cpu {
+    /// A CPU outside the fleet, with the devices' default capacitance.
+    pub fn at(hz: f64) -> Self {
+        Cpu { hz, kappa: USUAL_KAPPA }
+    }
+
     /// Books `cycles` on this node's CPU, with their energy, and returns how long from now they end.
     pub fn run(self, cycles: f64, cx: &mut Scope) -> Time {
         cx.work(Time::from_secs(cycles / self.hz), self.kappa * self.hz.powi(3))

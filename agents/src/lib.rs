@@ -4,11 +4,12 @@
 //! your own builds on: it casts its agents through [`scenario`], puts them on the [`fleet`], commits
 //! to the [`ledger`], trains with [`a3c`] or the [`federation`], and draws a [`figure`].
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 pub mod a3c;
 mod access;
 mod allocation;
-pub mod d2d;
+mod d2d;
 mod detection;
 pub mod federation;
 pub mod figure;

@@ -4,7 +4,7 @@ use edgetwin_runtime::{Group, Link, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::fleet::{Cpu, Devices};
+use crate::fleet::Cpu;
 use crate::scenario::quantity::{BitsPerSecond, Duration, Hertz, Seconds, Spread};
 use crate::scenario::{Problem, Stage};
 
@@ -52,7 +52,7 @@ impl Machines {
             let rng = &mut stage.cast.rng(name, index);
             let link = Link::with_latency(Time::from_secs(self.latency.draw(rng)))
                 .with_rate(self.bandwidth.draw(rng));
-            (link, Cpu { hz: self.cpu.draw(rng), kappa: Devices::default().kappa })
+            (link, Cpu::at(self.cpu.draw(rng)))
         };
         let (links, cpus): (Vec<_>, _) = (0..count).map(draw).unzip();
         (stage.cast.group(name, count, |index| links[index]), cpus)

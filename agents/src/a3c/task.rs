@@ -1,6 +1,6 @@
 //! The `a3c` family: one crew that learns a named environment.
 
-use edgetwin_learn::nn::{Network, Shape, Weights};
+use edgetwin_learn::nn::{Network, Shape};
 use edgetwin_learn::rl::{Environment, Policy};
 use edgetwin_runtime::Link;
 
@@ -104,7 +104,7 @@ fn train<E: Environment>(environment: E, stage: &mut Stage) -> Result<(), Proble
             Figure::new("A3C", "Learning curve", curves).caption("The mean score of an episode."),
         );
         if let Some(policy) = &simulation.disk::<Coach<E>>(servers, 0).policy {
-            results.file(file, Weights::of(policy.scorer.network(), &policy.weights).to_bytes());
+            results.file(file, policy.named_weights().to_bytes());
         }
     });
     Ok(())

@@ -26,9 +26,9 @@ use self::sensor::Sensor;
 use self::settings::{PolicyKind, Settings};
 use self::station::Station;
 use self::twin::{Brief, Twin};
-use crate::fleet::{Cpu, Devices};
+use crate::fleet::Cpu;
 use crate::ledger::Connection;
-use crate::scenario::{Family, FaultKind, Problem, Section, Stage, Tolerance};
+use crate::scenario::{Family, Problem, Section, Stage, Tolerance};
 
 const NAME: &str = "access";
 
@@ -63,7 +63,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         layout: layout.clone(),
         settings: settings.clone(),
         oracle: (settings.policy == PolicyKind::Oracle).then(|| tables.clone()),
-        cpu: Cpu { hz: settings.cpu.get(), kappa: Devices::default().kappa },
+        cpu: Cpu::at(settings.cpu.get()),
         planning_cycles,
         sensors,
         station,
@@ -92,7 +92,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         settings.slots,
         format!("{:?}", settings.policy).to_lowercase()
     ));
-    let report = Report { plant, brief, disconnected, crashes: crashes(stage) };
+    let report = Report { plant, brief, disconnected, crashes: stage.crashes() };
     stage.on_finish(move |simulation, results| report.write(simulation, results));
     Ok(())
 }
@@ -109,12 +109,4 @@ fn planning_cycles(settings: &Settings, layout: &Layout, tables: &Tables) -> Res
         PolicyKind::Aloha | PolicyKind::Tdma => 0.0,
         _ => operations / MULTIPLY_ADDS_PER_CYCLE,
     })
-}
-
-/// The numbers of the scenario's faults that crash their targets.
-pub(crate) fn crashes(stage: &Stage) -> Vec<usize> {
-    let faults = stage.scenario.header.faults.iter().enumerate();
-    let crashes =
-        faults.filter(|(_, fault)| matches!(fault.kind, FaultKind::Crash | FaultKind::Panic));
-    crashes.map(|(number, _)| number).collect()
 }

@@ -56,10 +56,10 @@ pub fn build(stage: &mut Stage) -> Result<(), Problem> {
     setup.calibrate();
     let Outcome { delay_s, energy_j } = setup.objective.reference;
     stage.describe(format!(
-        "twins and the `{}` policy, whose cost is in units of {} and {:.3e} J",
+        "twins and the `{}` policy, whose cost is in units of {} and {} J",
         settings.policy.name(),
         Time::from_secs(delay_s),
-        energy_j,
+        format!("{energy_j:.3e}").parse().unwrap_or(energy_j),
     ));
     let pause = settings.start.time() + settings.period.map_or(Time::ZERO, |period| period.time());
     stage

@@ -50,7 +50,5 @@ pub fn first(settings: &Settings, stage: &Stage) -> Result<Option<Policy>, Probl
 
 /// A safetensors file that [`first`] can load.
 pub fn save(kind: Kind, policy: &Policy) -> Vec<u8> {
-    Weights::of(policy.scorer.network(), &policy.weights)
-        .with_metadata(LABEL, label(kind))
-        .to_bytes()
+    policy.named_weights().with_metadata(LABEL, label(kind)).to_bytes()
 }

@@ -1,7 +1,7 @@
 //! The physical truth of the D2D links: where everyone is, and how strongly they hear each other.
 
 use edgetwin_runtime::{AgentId, Fixed, Time, random};
-use edgetwin_world::mobility::{Area, Point, Track};
+use edgetwin_world::mobility::{Area, Crowd, Point, Track};
 use edgetwin_world::radio::{Channel, Link};
 
 use super::settings::{Layout, Settings};
@@ -15,6 +15,9 @@ const AISLE_M: f64 = 2.0;
 
 pub(super) struct Field {
     pub ground: Ground,
+    /// Where the devices and the edge servers are. A trace has no places.
+    devices: Crowd,
+    edges: Vec<Point>,
     fleet: Fleet,
     channel: Channel,
     sensitivity_dbm: f32,
@@ -25,7 +28,7 @@ pub(super) struct Field {
 
 pub(super) enum Ground {
     /// The edge servers are the gateways. Shadowing is drawn anew every `walk_s`.
-    Drawn { edges: Vec<Point>, devices: Vec<Track>, walk_s: f64 },
+    Drawn { walk_s: f64 },
     /// The devices that the radio covers are the gateways.
     Radio(Fixed<Terrain>),
     /// Every device hears the edge servers as the trace did, and no other device.
@@ -35,7 +38,7 @@ pub(super) enum Ground {
 impl Field {
     pub fn build(stage: &Stage) -> Result<Self, Problem> {
         let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
-        let ground = match (&settings.trace, stage.get()) {
+        let (ground, devices, edges) = match (&settings.trace, stage.get::<Fixed<Terrain>>()) {
             (Some(_), Some(_)) => {
                 return Err(Problem::new(
                     "d2d.trace",
@@ -44,20 +47,27 @@ impl Field {
                 .help("remove one"));
             }
             (Some(trace), None) => {
-                Ground::Measured(Playback::load(trace, fleet.edges.count(), stage)?)
+                let playback = Playback::load(trace, fleet.edges.count(), stage)?;
+                (Ground::Measured(playback), Vec::new(), Vec::new())
             }
-            (None, Some(terrain)) => Ground::Radio(terrain),
+            (None, Some(terrain)) => {
+                let edges = (0..terrain.edges()).map(|edge| terrain.edge_at(edge)).collect();
+                (Ground::Radio(terrain.clone()), terrain.tracks().to_vec(), edges)
+            }
             (None, None) => draw(settings, &fleet, stage),
         };
         let signal = &settings.signal;
         let luck_db = 3.0 * signal.shadowing.get().hypot(signal.fading.get());
         let budget_db = signal.at_1m.get() - signal.sensitivity.get() + luck_db;
+        let reach_m = 10f64.powf(budget_db / (10.0 * signal.exponent));
         Ok(Field {
             ground,
+            devices: Crowd::new(devices, reach_m),
+            edges,
             fleet,
             channel: settings.channel(random::mix(stage.cast.seed(), random::key("d2d"))),
             sensitivity_dbm: signal.sensitivity.get() as f32,
-            reach_m: 10f64.powf(budget_db / (10.0 * signal.exponent)),
+            reach_m,
             stale_s: settings.trace.as_ref().map_or(0.0, |trace| trace.stale.get()),
         })
     }
@@ -70,54 +80,53 @@ impl Field {
 
     /// Where a node is, if that is known.
     pub fn place(&self, node: AgentId, now: Time) -> Option<Point> {
-        match (&self.ground, self.fleet.devices.index_of(node), self.fleet.edges.index_of(node)) {
-            (Ground::Drawn { devices, .. }, Some(device), _) => {
-                Some(devices[device].at(now.secs()))
-            }
-            (Ground::Drawn { edges, .. }, _, Some(edge)) => Some(edges[edge]),
-            (Ground::Radio(terrain), Some(device), _) => {
-                Some(terrain.device_at(device, now.secs()))
-            }
-            (Ground::Radio(terrain), _, Some(edge)) => Some(terrain.edge_at(edge)),
-            _ => None,
+        match (&self.ground, self.fleet.devices.index_of(node)) {
+            (Ground::Measured(_), _) => None,
+            (_, Some(device)) => Some(self.devices.at(device, now.secs())),
+            (_, None) => Some(self.edges[self.fleet.edges.index_of(node)?]),
         }
     }
 
     /// The signal between two nodes in dBm, unless it is too weak to carry anything.
     pub fn signal(&self, a: AgentId, b: AgentId, now: Time) -> Option<f32> {
-        self.signal_from(a, self.place(a, now), b, now)
+        if let Ground::Measured(playback) = &self.ground {
+            let edge = self.fleet.edges.index_of(a).or(self.fleet.edges.index_of(b))?;
+            let dbm = playback.recording.at(edge, now.secs(), self.stale_s);
+            return dbm.filter(|&dbm| dbm >= self.sensitivity_dbm);
+        }
+        let (here, there) = (self.place(a, now)?, self.place(b, now)?);
+        (here.distance(there) <= self.reach_m).then(|| self.modelled((a, here), (b, there), now))?
     }
 
     /// The devices that hear `node` and have no cell.
-    pub fn listeners(&self, node: AgentId, now: Time) -> impl Iterator<Item = AgentId> {
-        let here = self.place(node, now);
-        let devices = self.fleet.devices.ids().enumerate().filter(move |&(index, device)| {
-            device != node
-                && self.signal_from(node, here, device, now).is_some()
+    pub fn listeners(&self, node: AgentId, now: Time) -> Vec<AgentId> {
+        let devices = self.fleet.devices;
+        let Some(here) = self.place(node, now) else {
+            // In a trace all devices hear a server alike, and none hears another device.
+            let heard = self.signal(node, devices.id(0), now).is_some();
+            return if heard { devices.ids().collect() } else { Vec::new() };
+        };
+        let hears = |&(index, there): &(usize, Point)| {
+            devices.id(index) != node
                 && self.cell(index, now).is_none()
-        });
-        devices.map(|(_, device)| device)
+                && self.modelled((node, here), (devices.id(index), there), now).is_some()
+        };
+        self.devices.near(here, now.secs()).filter(hears).map(|near| devices.id(near.0)).collect()
     }
 
-    fn signal_from(&self, a: AgentId, here: Option<Point>, b: AgentId, now: Time) -> Option<f32> {
+    fn modelled(&self, a: (AgentId, Point), b: (AgentId, Point), now: Time) -> Option<f32> {
         let mut channel = self.channel;
-        let dbm = if let Ground::Measured(playback) = &self.ground {
-            let edge = self.fleet.edges.index_of(a).or(self.fleet.edges.index_of(b))?;
-            playback.recording.at(edge, now.secs(), self.stale_s)?
-        } else {
-            let (here, there) = here
-                .zip(self.place(b, now))
-                .filter(|(here, there)| here.distance(*there) <= self.reach_m)?;
-            if let Ground::Drawn { walk_s, .. } = self.ground {
-                channel.seed = random::mix(channel.seed, (now.secs() / walk_s) as u64);
-            }
-            channel.gain_db(Link::between(a.number(), b.number()), here, there, now.secs()) as f32
-        };
+        if let Ground::Drawn { walk_s } = self.ground {
+            channel.seed = random::mix(channel.seed, (now.secs() / walk_s) as u64);
+        }
+        let link = Link::between(a.0.number(), b.0.number());
+        let dbm = channel.gain_db(link, a.1, b.1, now.secs()) as f32;
         (dbm >= self.sensitivity_dbm).then_some(dbm)
     }
 }
 
-fn draw(settings: &Settings, fleet: &Fleet, stage: &Stage) -> Ground {
+/// The ground with its devices' tracks and its servers' places.
+fn draw(settings: &Settings, fleet: &Fleet, stage: &Stage) -> (Ground, Vec<Track>, Vec<Point>) {
     let (spacing_m, servers, movers) =
         (settings.spacing.get(), fleet.edges.count(), fleet.devices.count());
     let rng = |device| stage.cast.rng("d2d track", device);
@@ -135,11 +144,7 @@ fn draw(settings: &Settings, fleet: &Fleet, stage: &Stage) -> Ground {
                 tour.ahead_by(if speed(device) > 0.0 { head_start_m / speed(device) } else { 0.0 })
             };
             let edges = (0..servers).map(|edge| Point::new(spacing_m * edge as f64, 0.0)).collect();
-            Ground::Drawn {
-                edges,
-                devices: (0..movers).map(track).collect(),
-                walk_s: length_m / speed(0),
-            }
+            (Ground::Drawn { walk_s: length_m / speed(0) }, (0..movers).map(track).collect(), edges)
         }
         Layout::Field => {
             let side_m = spacing_m * (servers as f64).sqrt();
@@ -148,11 +153,8 @@ fn draw(settings: &Settings, fleet: &Fleet, stage: &Stage) -> Ground {
                 let rng = &mut rng(device);
                 Track::random_waypoint(area.draw(rng), area, settings.speed.draw(rng), 0.0, rng)
             };
-            Ground::Drawn {
-                edges: area.grid(servers),
-                devices: (0..movers).map(track).collect(),
-                walk_s: f64::INFINITY,
-            }
+            let ground = Ground::Drawn { walk_s: f64::INFINITY };
+            (ground, (0..movers).map(track).collect(), area.grid(servers))
         }
     }
 }

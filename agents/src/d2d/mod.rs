@@ -23,12 +23,11 @@ use std::ops::Range;
 use edgetwin_learn::nn::Network;
 use edgetwin_runtime::{Address, Addresses, AgentId, Metric, Parcel, Scope, Time};
 
-pub use self::settings::{Layout, Lmk, Policy, Settings, Signal, Trace};
-
 use self::device::{Device, ToDevice};
 use self::field::{Field, Ground};
 use self::gateway::{Gateway, ToGateway};
 use self::link::Air;
+use self::settings::Settings;
 use crate::fleet::Fleet;
 use crate::scenario::{Family, Problem, Section, Stage};
 
@@ -193,7 +192,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         "D2D links under the {} policy",
         format!("{:?}", settings.policy).to_lowercase()
     ));
-    let crashes = crate::access::crashes(stage);
+    let crashes = stage.crashes();
     stage.on_finish(move |simulation, results| report::write(&mesh, &crashes, simulation, results));
     Ok(())
 }

@@ -6,7 +6,6 @@ use super::Global;
 use super::messages::Aggregate;
 use super::model::{digest_of, model_digest};
 use super::task::Task;
-pub use crate::ledger::Connection;
 use crate::ledger::{Digest, Transaction};
 
 pub fn of_model(model: &Global, task: &Task) -> Transaction {

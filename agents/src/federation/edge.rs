@@ -111,6 +111,7 @@ impl EdgeServer {
             return;
         }
         self.latest = ticket;
+        let model = Global { parameters: model.parameters.apart(), ..model };
         if !sync && setup.rule_at() == Some(RuleAt::Edge) {
             let (newest, _) = self.buffer.get_or_insert_with(|| (model.clone(), Buffer::default()));
             if model.version > newest.version {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use edgetwin_runtime::Scope;
 use rand::RngExt;
-use rand::seq::{IndexedRandom, SliceRandom};
+use rand::seq::{IndexedRandom, SliceRandom, index};
 use serde::{Deserialize, Serialize};
 
 use super::defence::{RuleAt, by_home};
@@ -42,8 +42,9 @@ impl Selection {
         };
     }
 
-    /// A synchronous round's devices: those planned, or else `count` of the fleet and any over-selection.
-    pub fn cohort(&self, count: usize, setup: &Setup, cx: &mut Scope) -> Vec<Assignment> {
+    /// A synchronous round's devices, for each edge server that has any: those planned, or else
+    /// `count` of the fleet and any over-selection.
+    pub fn cohort(&self, count: usize, setup: &Setup, cx: &mut Scope) -> Vec<Vec<Assignment>> {
         let count = (count as f64 * (1.0 + setup.settings.over_selection)).round() as usize;
         let devices: Vec<u32> = match &self.planned {
             Some(planned) => planned.keys().copied().collect(),
@@ -60,9 +61,21 @@ impl Selection {
                     .copied()
                     .collect()
             }
-            None => setup.eligible.sample(&mut cx.rng("selection"), count).copied().collect(),
+            None => {
+                let places = index::sample(&mut cx.rng("selection"), setup.eligible.len(), count);
+                // Usually every device has rows, which spares looking a large fleet up.
+                let all = setup.eligible.len() == setup.fleet.devices.count();
+                places.iter().map(|at| if all { at as u32 } else { setup.eligible[at] }).collect()
+            }
         };
-        devices.into_iter().map(|device| self.assign(device, setup, cx)).collect()
+        let (edges, mut by_edge) = (setup.edges.count(), Vec::new());
+        by_edge.resize_with(edges, || Vec::with_capacity(devices.len() / edges * 5 / 4));
+        for device in devices {
+            let assignment = self.assign(device, setup, cx);
+            by_edge[assignment.edge as usize].push(assignment);
+        }
+        by_edge.retain(|theirs| !theirs.is_empty());
+        by_edge
     }
 
     /// Takes one idle device at random.

@@ -5,7 +5,6 @@ use edgetwin_runtime::{Address, Addresses, Link, Shared, Time};
 
 use super::cloud::Cloud;
 use super::colluder::{Colluder, ToColluder};
-use super::commit::Connection;
 use super::defence::{Defence, RuleAt};
 use super::device::Device;
 use super::edge::EdgeServer;
@@ -16,6 +15,7 @@ use super::plan::{Plan, PlanRequest, Planner};
 use super::task::Task;
 use super::{Global, Mode, ModelSettings, NAME, Settings, Subscribers, finish, soundness};
 use crate::fleet::{Fleet, WorstLink};
+use crate::ledger::Connection;
 use crate::scenario::{FaultKind, Problem, Stage, Tolerance};
 
 const DEFAULT_ROUNDS: u64 = 20;

@@ -1,7 +1,6 @@
 //! The physical truth: where everyone is, and who hears whom.
 
-use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use edgetwin_runtime::{Time, random};
 use edgetwin_world::allocation::{HEARD_SERVERS, Heard};
@@ -30,8 +29,8 @@ pub struct Terrain {
     pub noise_w_per_hz: f64,
     pub(super) places: Places,
     trace: Arc<Trace>,
-    /// What each device that stands still hears, worked out when it is first asked.
-    heard: Vec<OnceLock<Vec<Heard>>>,
+    /// What each device heard when it was last asked, and when it measured that. It only saves time.
+    heard: Vec<Mutex<(f64, Arc<[Heard]>)>>,
     pub(super) idle_w: f64,
 }
 
@@ -51,7 +50,7 @@ impl Terrain {
             noise_w_per_hz: noise_w_per_hz(settings.noise_figure.get()),
             places: Places::build(stage)?,
             trace,
-            heard: vec![OnceLock::new(); devices],
+            heard: (0..devices).map(|_| Mutex::new((f64::NAN, Arc::default()))).collect(),
             idle_w: fleet.device.idle_power.get(),
         })
     }
@@ -64,6 +63,11 @@ impl Terrain {
     /// How many edge servers there are.
     pub fn edges(&self) -> usize {
         self.places.edges.len()
+    }
+
+    /// Where the devices go.
+    pub fn tracks(&self) -> &[Track] {
+        &self.places.devices
     }
 
     /// Where a device is.
@@ -99,11 +103,13 @@ impl Terrain {
     }
 
     /// The strongest servers that cover a device, in order, with their unfaded gains.
-    pub fn heard(&self, device: usize, time_s: f64) -> Cow<'_, [Heard]> {
-        if self.places.devices[device].moves() {
-            return self.measure(device, measured_at(time_s)).into();
+    pub fn heard(&self, device: usize, time_s: f64) -> Arc<[Heard]> {
+        let time_s = if self.places.devices[device].moves() { measured_at(time_s) } else { 0.0 };
+        let mut latest = self.heard[device].lock().expect("no code panics under this lock");
+        if latest.0 != time_s {
+            *latest = (time_s, self.measure(device, time_s).into());
         }
-        self.heard[device].get_or_init(|| self.measure(device, 0.0)).into()
+        latest.1.clone()
     }
 
     fn measure(&self, device: usize, time_s: f64) -> Vec<Heard> {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use edgetwin_learn::nn::Weights;
 use edgetwin_learn::rl::Policy;
 use edgetwin_runtime::{Address, Agent, Context, Deferred, Fixed, Shared, codec};
 use serde::{Deserialize, Serialize};
@@ -53,7 +52,7 @@ pub(super) struct Edition {
 
 impl Edition {
     fn transaction(&self) -> Transaction {
-        let weights = Weights::of(self.policy.scorer.network(), &self.policy.weights);
+        let weights = self.policy.named_weights();
         Transaction::Knowledge { version: self.version, digest: Digest(model_digest(&weights)) }
     }
 }

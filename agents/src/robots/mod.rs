@@ -16,7 +16,7 @@ mod settings;
 use edgetwin_runtime::{Addresses, Fixed, Link};
 
 use crate::a3c::{Crew, Trained, model_file};
-use crate::fleet::{Cpu, Devices, Edges};
+use crate::fleet::{Cpu, Edges};
 use crate::ledger::Connection;
 use crate::scenario::{Family, Problem, Section, Stage};
 use audit::Audit;
@@ -49,8 +49,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         Link::with_latency(machines.latency.least.time()).with_rate(edge.bandwidth.least.get());
     let knowledge = stage.cast.single("knowledge", link);
     let ledger = Connection::new::<KnowledgeBase>(stage, knowledge);
-    let (cpu, shared) =
-        (Cpu { hz: settings.fusion.cpu.get(), kappa: Devices::default().kappa }, plan.clone());
+    let (cpu, shared) = (Cpu::at(settings.fusion.cpu.get()), plan.clone());
     let base = stage.cast.add(knowledge, move |_| KnowledgeBase {
         plan: shared.clone(),
         cpu,

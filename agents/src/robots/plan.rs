@@ -28,8 +28,7 @@ pub(super) struct Plan {
 impl Plan {
     pub fn new(stage: &mut Stage) -> Result<Plan, Problem> {
         let settings = stage.settings::<Settings>().clone();
-        let given = stage.scenario.header.stop.patience;
-        let patience = given.map_or(stage.cast.stop.patience, |patience| patience.time());
+        let patience = stage.patience();
         settings.machines.check("robots.machines")?;
         if !(Time::from_millis(1)..patience).contains(&settings.fusion.every.time()) {
             let message =

@@ -1,10 +1,9 @@
 //! The report on how every model does in every arena when the run ends.
 
-use edgetwin_learn::nn::Weights;
 use edgetwin_learn::rl::{Policy, evaluate};
 use edgetwin_runtime::{Fixed, Group, Simulation, random};
 
-use super::knowledge::KnowledgeBase;
+use super::knowledge::{Edition, KnowledgeBase};
 use super::map::{PATHS, paths};
 use super::metrics::{
     EXPERIENCE_BYTES, FUSED, KNOWLEDGE_BYTES, PRIVATE, SETBACK, SUCCESS, TO_TARGET,
@@ -34,11 +33,8 @@ impl Report {
     pub fn finish(self, simulation: &Simulation, results: &mut Results) {
         let records: Vec<&Record> =
             (0..self.robots.count()).map(|i| simulation.disk::<Robot>(self.robots, i)).collect();
-        let shared = simulation
-            .disk::<KnowledgeBase>(self.knowledge, 0)
-            .shared
-            .as_ref()
-            .map(|edition| &*edition.policy);
+        let edition = &simulation.disk::<KnowledgeBase>(self.knowledge, 0).shared;
+        let shared = edition.as_ref().map(|edition| &*edition.policy);
         let newcomer = self.plan.newcomer();
 
         let mut table = Vec::new();
@@ -59,10 +55,11 @@ impl Report {
             let rates = self.success_rates(policy);
             results.record(FUSED, mean(&rates));
             table.push(("shared model".into(), rates));
-            results.file(
-                &self.model_file,
-                Weights::of(policy.scorer.network(), &policy.weights).to_bytes(),
-            );
+        }
+        if let Some(Edition { policy, version, .. }) = edition {
+            let file =
+                policy.named_weights().with_metadata("edgetwin.edition", version.to_string());
+            results.file(&self.model_file, file.to_bytes());
         }
         self.judge_newcomer(records[newcomer], results);
         if !results.wanted || table.is_empty() {
@@ -110,7 +107,9 @@ impl Report {
     fn success_rates(&self, Policy { scorer, weights }: &Policy) -> Vec<f64> {
         let rates = self.plan.arenas.iter().zip(0..).map(|(arena, index)| {
             let rng = &mut random::stream(self.seed, "final episodes", index);
-            evaluate(&**arena, scorer, weights, self.plan.settings.episodes, rng).success_rate
+            let episodes = self.plan.settings.episodes;
+            f64::from(evaluate(&**arena, scorer, weights, episodes, rng).successes)
+                / episodes as f64
         });
         rates.collect()
     }

@@ -1,7 +1,7 @@
 //! A robot, which downloads the shared model, transfers it, learns in its arena and uploads the result.
 
 use edgetwin_learn::rl::{Dqn, Episode, Policy};
-use edgetwin_runtime::{Address, Agent, Context, Deferred, Fixed, Shared, codec};
+use edgetwin_runtime::{Address, Agent, Context, Deferred, Fixed, Shared, Stream, codec};
 use edgetwin_world::arena::OBSERVATIONS;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,7 @@ use crate::fleet::Cpu;
 const STEP_BYTES: u64 = 4 * (OBSERVATIONS as u64 + 1) + 1;
 /// The length of an episode for which an evaluation books the CPU.
 const TYPICAL_EPISODE_STEPS: u64 = 100;
+const EPISODES_IN_A_PART: usize = 50;
 /// The most steps between evaluations, and so the most that a crash undoes.
 const LONGEST_GAP: u64 = 10_000;
 
@@ -35,7 +36,7 @@ pub(super) enum ToRobot {
     Practised(Deferred<Lesson>),
     /// The A3C workers have taken their steps.
     Trained(Trained),
-    Examined(Deferred<Exam<Fixed<Navigation>>>),
+    Examined(Vec<Deferred<Exam<Fixed<Navigation>>>>),
 }
 
 impl From<Trained> for ToRobot {
@@ -82,6 +83,8 @@ pub(super) struct Robot {
     crew: Option<CrewLine>,
     /// What the knowledge base has yet to answer.
     awaiting: Option<String>,
+    /// The lesson that follows the exam under way, unless its result changes the number of steps.
+    ahead: Option<(u64, Stream, Deferred<Lesson>)>,
 }
 
 impl Agent for Robot {
@@ -104,7 +107,10 @@ impl Agent for Robot {
                 cx.sync().lesson = Some(lesson);
             }
             ToRobot::Trained(Trained { policy, steps, .. }) => self.save(policy, steps, cx),
-            ToRobot::Examined(exam) => self.note(exam.get().success_rate, cx),
+            ToRobot::Examined(parts) => {
+                let successes: u32 = parts.iter().map(|part| part.get().successes).sum();
+                self.note(f64::from(successes) / self.plan.settings.episodes as f64, cx);
+            }
             ToRobot::Stored => cx.sync().stored = true,
         }
         self.carry_on(cx);
@@ -122,7 +128,7 @@ impl Robot {
         knowledge: Address<ToKnowledge>,
         crew: Option<CrewLine>,
     ) -> Self {
-        Robot { plan, cpu, knowledge, crew, awaiting: None }
+        Robot { plan, cpu, knowledge, crew, awaiting: None, ahead: None }
     }
 
     /// Begins whatever the record shows to be next, which is also how a robot recovers from a crash.
@@ -162,19 +168,23 @@ impl Robot {
         record.latest = Some(Shared::new(policy));
     }
 
-    fn examine(&self, policy: Shared<Policy>, cx: &mut Context<Self>) {
-        let episodes = self.plan.settings.episodes;
-        let takes = self
-            .cpu
-            .run((policy.scorer.operations() * TYPICAL_EPISODE_STEPS) as f64 * episodes as f64, cx);
-        let exam = Exam {
-            environment: self.plan.arena_of(cx.index()),
-            policy,
-            episodes,
-            rng: cx.rng("exam"),
-        };
-        let exam = cx.compute(exam);
-        cx.after(takes, ToRobot::Examined(exam));
+    /// An exam takes as long as the learning between two, so something runs beside it: a DQN's next
+    /// lesson, or with A3C, whose workers wait for the result, the exam's other parts.
+    fn examine(&mut self, policy: Shared<Policy>, cx: &mut Context<Self>) {
+        let (episodes, environment) = (self.plan.settings.episodes, self.plan.arena_of(cx.index()));
+        let cycles = (policy.scorer.operations() * TYPICAL_EPISODE_STEPS) as f64 * episodes as f64;
+        let takes = self.cpu.run(cycles, cx);
+        if self.crew.is_none() && cx.disk().steps < self.plan.settings.budget() {
+            let (steps, rng) = (self.next_stretch(&policy, cx), cx.rng("lesson"));
+            self.ahead = Some((steps, rng.clone(), self.begin_lesson(&policy, steps, rng, cx)));
+        }
+        let at_a_time = if self.crew.is_some() { EPISODES_IN_A_PART } else { episodes };
+        let parts = (0..episodes).step_by(at_a_time).map(|first| {
+            let (environment, policy, rng) = (environment.clone(), policy.clone(), cx.rng("exam"));
+            cx.compute(Exam { environment, policy, episodes: at_a_time.min(episodes - first), rng })
+        });
+        let examined = ToRobot::Examined(parts.collect());
+        cx.after(takes, examined);
     }
 
     fn is_short_of_target(&self, cx: &Context<Self>) -> bool {
@@ -198,38 +208,56 @@ impl Robot {
         record.curve.push((record.steps, success_rate));
     }
 
-    fn learn(&self, policy: Shared<Policy>, cx: &mut Context<Self>) {
-        let (settings, arena, done) =
-            (&self.plan.settings, self.plan.arena_of(cx.index()), cx.disk().steps);
+    /// The steps to take before the next exam.
+    fn next_stretch(&self, policy: &Policy, cx: &Context<Self>) -> u64 {
+        let (settings, done) = (&self.plan.settings, cx.disk().steps);
         let gap = if self.is_short_of_target(cx) { done / 10 } else { done };
         let steps = gap
             .min(settings.budget() / 5)
             .min(LONGEST_GAP)
             .max(settings.evaluate_every)
             .min(settings.budget() - done);
-        if let Some(CrewLine { orders, reply }) = self.crew {
-            let (rule, until) = (settings.a3c, done + steps);
-            return cx.send(
-                orders,
-                Order { course: 0, environment: arena, rule, policy, steps: done, until, reply },
-            );
-        }
-        // A step is scored to act. An update scores each transition twice and takes one gradient.
-        let passes = 1.0 + 4.0 * settings.dqn.batch as f64 / settings.dqn.update_every as f64;
-        let cycles = passes * policy.scorer.operations() as f64;
         // A large network takes shorter lessons, lest one be mistaken for a stall.
-        let steps = steps
-            .min((self.plan.patience.secs() / 4.0 * self.cpu.hz / cycles).ceil().max(1.0) as u64);
-        let takes = self.cpu.run(steps as f64 * cycles, cx);
-        let mut rng = cx.rng("lesson");
+        let most = self.plan.patience.secs() / 4.0 * self.cpu.hz / self.cycles_per_step(policy);
+        if self.crew.is_some() { steps } else { steps.min(most.ceil().max(1.0) as u64) }
+    }
+
+    /// A DQN scores a step to act. An update scores each transition twice and takes one gradient.
+    fn cycles_per_step(&self, policy: &Policy) -> f64 {
+        let dqn = self.plan.settings.dqn;
+        (1.0 + 4.0 * dqn.batch as f64 / dqn.update_every as f64) * policy.scorer.operations() as f64
+    }
+
+    fn learn(&mut self, policy: Shared<Policy>, cx: &mut Context<Self>) {
+        let steps = self.next_stretch(&policy, cx);
+        if let Some(CrewLine { orders, reply }) = self.crew {
+            let (environment, rule) = (self.plan.arena_of(cx.index()), self.plan.settings.a3c);
+            let (steps, until) = (cx.disk().steps, cx.disk().steps + steps);
+            let order = Order { course: 0, environment, rule, policy, steps, until, reply };
+            return cx.send(orders, order);
+        }
+        let takes = self.cpu.run(steps as f64 * self.cycles_per_step(&policy), cx);
+        let lesson = match self.ahead.take() {
+            Some((expected, _, lesson)) if expected == steps => lesson,
+            Some((_, rng, _)) => self.begin_lesson(&policy, steps, rng, cx),
+            None => self.begin_lesson(&policy, steps, cx.rng("lesson"), cx),
+        };
+        cx.after(takes, ToRobot::Practised(lesson));
+    }
+
+    fn begin_lesson(
+        &self,
+        policy: &Policy,
+        steps: u64,
+        mut rng: Stream,
+        cx: &mut Context<Self>,
+    ) -> Deferred<Lesson> {
+        let (arena, dqn) = (self.plan.arena_of(cx.index()), self.plan.settings.dqn);
         let from = match &cx.disk().lesson {
             Some(lesson) => lesson.get().clone(),
-            None => {
-                (Dqn::new(Policy::clone(&policy), settings.dqn), Episode::new(&*arena, &mut rng))
-            }
+            None => (Dqn::new(policy.clone(), dqn), Episode::new(&*arena, &mut rng)),
         };
-        let lesson = cx.compute(Lesson { arena, from, steps, rng });
-        cx.after(takes, ToRobot::Practised(lesson));
+        cx.compute(Lesson { arena, from, steps, rng })
     }
 
     fn save(&self, policy: Shared<Policy>, steps: u64, cx: &mut Context<Self>) {

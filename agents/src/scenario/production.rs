@@ -71,8 +71,7 @@ impl Stage<'_> {
             )
             .help("use `stop.time`"));
         }
-        self.cast.stop.patience =
-            header.stop.patience.map_or(self.cast.stop.patience, |patience| patience.time());
+        self.cast.stop.patience = self.patience();
         if let Some(when) = &header.stop.when {
             let condition = self.live_condition(when, "stop.when")?;
             self.cast.stop.conditions.push(condition);

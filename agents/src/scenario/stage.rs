@@ -141,6 +141,18 @@ impl<'a> Stage<'a> {
         self.cast.stop.patience = self.cast.stop.patience.max(patience);
     }
 
+    /// The scenario's `stop.patience`, or else the default so far.
+    pub(crate) fn patience(&self) -> Time {
+        self.scenario.header.stop.patience.map_or(self.cast.stop.patience, |given| given.time())
+    }
+
+    /// The numbers of the scenario's faults that crash their targets.
+    pub(crate) fn crashes(&self) -> Vec<usize> {
+        let faults = &self.scenario.header.faults;
+        let crashes = |&n: &usize| matches!(faults[n].kind, FaultKind::Crash | FaultKind::Panic);
+        (0..faults.len()).filter(crashes).collect()
+    }
+
     /// Says what will run, in a line that `edgetwin check` prints.
     pub fn describe(&mut self, line: impl Into<String>) {
         self.notes.push(line.into());

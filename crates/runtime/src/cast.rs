@@ -7,7 +7,6 @@ use std::sync::Arc;
 use crate::codec::Handle;
 use crate::monitor::AnyMonitor;
 use crate::part::{AnyColumn, Column, Factory, Port};
-use crate::value::Numbered;
 use crate::{
     Addresses, Agent, AgentId, Fault, Fixed, Group, Link, Message, Metric, Monitor, Parcel, Stop,
     Stream, Time, random,
@@ -239,9 +238,9 @@ impl Cast {
 
     /// Makes `value` available to agents and jobs for the whole run.
     pub fn fix<T: Send + Sync + 'static>(&mut self, value: T) -> Fixed<T> {
-        let fixed = Arc::new(Numbered { number: self.layout.fixed.len() as u32, value });
-        self.layout.fixed.push(fixed.clone());
-        Fixed(fixed)
+        let (fixed, kept) = Fixed::new(self.layout.fixed.len() as u32, value);
+        self.layout.fixed.push(kept);
+        fixed
     }
 
     /// Adds a monitor.

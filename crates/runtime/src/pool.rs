@@ -51,6 +51,12 @@ thread_local! {
     static LANE: Cell<usize> = const { Cell::new(0) };
 }
 
+/// This thread's number in its pool; 0 for any thread that is not a worker.
+#[inline]
+pub(crate) fn lane() -> usize {
+    LANE.get()
+}
+
 impl Backlog {
     /// This thread's lane, and then the others.
     fn lanes(&self) -> impl Iterator<Item = &Lane> {

@@ -1,4 +1,4 @@
-//! Handles to immutable values that agents, messages and jobs hold without copying.
+//! Values whose size in memory is not their size on the wire.
 
 use std::fmt;
 use std::ops::Deref;
@@ -9,57 +9,16 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::codec::{self, Mode};
 
-/// Set-up made before the run, such as data or settings; see [`Cast::fix`](crate::Cast::fix).
-///
-/// It costs nothing on the wire, and a snapshot stores only its number, so `T` needs no serde.
-pub struct Fixed<T>(pub(crate) Arc<Numbered<T>>);
-
-/// Every thread reads the value while others count references, so the two get separate cache lines.
-#[repr(align(128))]
-pub(crate) struct Numbered<T> {
-    pub number: u32,
-    pub value: T,
-}
-
-impl<T> Clone for Fixed<T> {
-    fn clone(&self) -> Self {
-        Fixed(self.0.clone())
-    }
-}
-
-impl<T> Deref for Fixed<T> {
-    type Target = T;
-    fn deref(&self) -> &T {
-        &self.0.value
-    }
-}
-
-impl<T> fmt::Debug for Fixed<T> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("..")
-    }
-}
-
-impl<T> Serialize for Fixed<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match codec::mode() {
-            Mode::Snapshot => self.0.number.serialize(serializer),
-            _ => serializer.serialize_unit(),
-        }
-    }
-}
-
-impl<'de, T: Send + Sync + 'static> Deserialize<'de> for Fixed<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let number = u32::deserialize(deserializer)? as usize;
-        codec::table(|table| table.layout.fixed.get(number)?.clone().downcast().ok().map(Fixed))
-    }
-}
-
 /// An immutable value made during the run, such as a model's weights.
 ///
 /// Cloning is free. On the wire it costs its full size each time; a snapshot stores it once.
-pub struct Shared<T>(Arc<Contents<T>>);
+pub struct Shared<T>(Holder<T>);
+
+enum Holder<T> {
+    Direct(Arc<Contents<T>>),
+    /// With a count of references of its own.
+    Apart(Arc<Arc<Contents<T>>>),
+}
 
 struct Contents<T> {
     value: T,
@@ -67,20 +26,40 @@ struct Contents<T> {
     hash: OnceLock<[u8; 32]>,
 }
 
+impl<T> Contents<T> {
+    fn new(value: T) -> Arc<Self> {
+        Arc::new(Contents { value, bytes: OnceLock::new(), hash: OnceLock::new() })
+    }
+}
+
 impl<T> Shared<T> {
     /// Shares `value`.
     pub fn new(value: T) -> Self {
-        Shared(Arc::new(Contents { value, bytes: OnceLock::new(), hash: OnceLock::new() }))
+        Shared(Holder::Direct(Contents::new(value)))
+    }
+
+    /// A clone whose own clones are counted apart from this one's. Agents that each pass a value
+    /// on to many others take one, so that their threads do not queue for the same count.
+    pub fn apart(&self) -> Self {
+        Shared(Holder::Apart(Arc::new(self.contents().clone())))
+    }
+
+    fn contents(&self) -> &Arc<Contents<T>> {
+        match &self.0 {
+            Holder::Direct(contents) => contents,
+            Holder::Apart(contents) => contents,
+        }
     }
 }
 
 impl<T: Clone> Shared<T> {
     /// The value to change: in place if this is its only holder, and otherwise a copy.
     pub fn make_mut(&mut self) -> &mut T {
-        if Arc::get_mut(&mut self.0).is_none() {
-            *self = Shared::new(self.0.value.clone());
+        if !matches!(&self.0, Holder::Direct(contents) if Arc::strong_count(contents) == 1) {
+            *self = Shared::new(T::clone(self));
         }
-        let contents = Arc::get_mut(&mut self.0).expect("just made the only holder");
+        let Holder::Direct(contents) = &mut self.0 else { unreachable!("just made direct") };
+        let contents = Arc::get_mut(contents).expect("just made the only holder");
         (contents.bytes, contents.hash) = Default::default();
         &mut contents.value
     }
@@ -88,7 +67,10 @@ impl<T: Clone> Shared<T> {
 
 impl<T> Clone for Shared<T> {
     fn clone(&self) -> Self {
-        Shared(self.0.clone())
+        Shared(match &self.0 {
+            Holder::Direct(contents) => Holder::Direct(contents.clone()),
+            Holder::Apart(contents) => Holder::Apart(contents.clone()),
+        })
     }
 }
 
@@ -101,7 +83,7 @@ impl<T: Default> Default for Shared<T> {
 impl<T> Deref for Shared<T> {
     type Target = T;
     fn deref(&self) -> &T {
-        &self.0.value
+        &self.contents().value
     }
 }
 
@@ -113,7 +95,7 @@ impl<T> fmt::Debug for Shared<T> {
 
 impl<T: Serialize + Send + Sync + 'static> Serialize for Shared<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Contents { value, bytes, hash } = &*self.0;
+        let Contents { value, bytes, hash } = &**self.contents();
         match codec::mode() {
             Mode::Plain => value.serialize(serializer),
             Mode::Measure => {
@@ -122,7 +104,7 @@ impl<T: Serialize + Send + Sync + 'static> Serialize for Shared<T> {
             Mode::Digest => hash
                 .get_or_init(|| blake3::hash(&codec::encode(value)).into())
                 .serialize(serializer),
-            Mode::Snapshot => codec::store_once(self.0.clone(), value, serializer),
+            Mode::Snapshot => codec::store_once(self.contents().clone(), value, serializer),
         }
     }
 }
@@ -131,7 +113,7 @@ impl<'de, T: DeserializeOwned + Send + Sync + 'static> Deserialize<'de> for Shar
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match codec::mode() {
             Mode::Snapshot => {
-                codec::load_once(deserializer, |value| Shared::new(value).0).map(Shared)
+                codec::load_once(deserializer, Contents::new).map(Holder::Direct).map(Shared)
             }
             _ => T::deserialize(deserializer).map(Shared::new),
         }

@@ -183,7 +183,7 @@ impl Cloud {
         while self.busy.len() < self.setup.participants && !cx.disk().done(&self.setup) {
             let Some(assignment) = self.selection.take_idle(&self.setup, cx) else { return };
             self.busy.insert(assignment.device);
-            self.invite(vec![assignment], cx);
+            self.invite(vec![vec![assignment]], cx);
         }
     }
 
@@ -192,23 +192,21 @@ impl Cloud {
         self.selection.release(device);
     }
 
-    fn invite(&mut self, assignments: Vec<Assignment>, cx: &mut Context<Self>) {
+    /// Sends each list of assignments, none of them empty, to the edge server that they all name.
+    fn invite(&mut self, by_edge: Vec<Vec<Assignment>>, cx: &mut Context<Self>) {
         cx.sync().tickets += 1;
         let (ticket, model) = (cx.disk().tickets, cx.disk().model(&self.setup));
         let deadline = self.setup.deadline * f64::from(1 << self.backoff);
         if self.setup.settings.privacy.is_some_and(|privacy| privacy.at == NoiseAt::Device)
-            && let Some(most) = cx.sync().exposure.ask(assignments.iter().map(|one| one.device))
+            && let Some(most) =
+                cx.sync().exposure.ask(by_edge.iter().flatten().map(|one| one.device))
         {
             self.record_epsilon(most, cx);
         }
         let variate = cx.sync().control(&self.setup).cloned();
-        let mut by_edge = BTreeMap::<u32, Vec<Assignment>>::new();
-        assignments
-            .into_iter()
-            .for_each(|assignment| by_edge.entry(assignment.edge).or_default().push(assignment));
         let awaited = by_edge
             .iter()
-            .map(|(&edge, theirs)| (edge, theirs.iter().map(|one| one.device).collect()))
+            .map(|theirs| (theirs[0].edge, theirs.iter().map(|one| one.device).collect()))
             .collect();
         // A plan with nobody in it is a skipped round, which should not hold up the next for long.
         let wait = if by_edge.is_empty() {
@@ -216,14 +214,15 @@ impl Cloud {
         } else {
             deadline + self.setup.grace
         };
-        for (edge, assignments) in by_edge {
+        for assignments in by_edge {
+            let edge = self.setup.edges.at(assignments[0].edge as usize);
             let control = variate.clone().map(|variate| {
                 let counted = assignments.iter().map(|one| cx.disk().last_counted(one.device));
                 Control { variate, counted: counted.collect() }
             });
             let invitation =
                 Invitation { ticket, model: model.clone(), deadline, assignments, control };
-            cx.send(self.setup.edges.at(edge as usize), ToEdge::Invitation(invitation));
+            cx.send(edge, ToEdge::Invitation(invitation));
         }
         self.requests.insert(ticket, Request { model, awaited, answers: BTreeMap::new() });
         cx.after(wait, ToCloud::Deadline(ticket));

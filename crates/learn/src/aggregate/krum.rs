@@ -202,14 +202,8 @@ impl Distances<'_> {
 
 /// Asks the CPU to bring `values` into its cache. It does not foresee a hundred streams unaided.
 #[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 fn prefetch(values: &[f32]) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
-        for line in values.chunks(16) {
-            sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.as_ptr().cast());
-        }
-    }
+    values.chunks(16).for_each(|line| branches::prefetch_read_data::<f32, 1>(line.as_ptr()));
 }
 
 #[derive(Clone, Copy)]

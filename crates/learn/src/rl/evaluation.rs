@@ -14,8 +14,8 @@ const PLAYED_TOGETHER: usize = 256;
 pub struct Evaluation {
     /// The mean of the episodes' summed rewards.
     pub score: f64,
-    /// The share that ended in [`End::Success`].
-    pub success_rate: f64,
+    /// How many ended in [`End::Success`].
+    pub successes: u32,
     /// The steps of all the episodes.
     pub steps: u64,
 }
@@ -51,6 +51,5 @@ pub fn evaluate<E: Environment>(
             }
         }
     }
-    let episodes = episodes.max(1) as f64;
-    Evaluation { score: score / episodes, success_rate: f64::from(successes) / episodes, steps }
+    Evaluation { score: score / episodes.max(1) as f64, successes, steps }
 }

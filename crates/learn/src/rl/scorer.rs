@@ -6,7 +6,7 @@ use rand::Rng;
 use serde::{Deserialize, Serialize};
 
 use crate::nn::vector::{axpy, scale};
-use crate::nn::{Model, Network, Scratch};
+use crate::nn::{Model, Network, Scratch, Weights};
 
 /// Turns observations into a row of scores each: Q-values for DQN, or logits and then a value for A3C.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,6 +49,11 @@ impl Policy {
             scorer.network.layer_ranges().pop().expect("a network has an output layer");
         scale(&mut weights[output_layer], 0.1);
         Self { scorer, weights }
+    }
+
+    /// Its own network's weights by name, as a file holds them.
+    pub fn named_weights(&self) -> Weights {
+        Weights::of(&self.scorer.network, &self.weights)
     }
 
     /// Whether learning has diverged.

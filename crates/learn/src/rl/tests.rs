@@ -200,7 +200,7 @@ fn a_dqn_finds_the_corridors_exact_values() {
     assert_near(&policy.score(&[1.0, 0.0, 0.0, 0.0]), &[0.0625, 0.125], 0.01);
     assert_near(&policy.score(&[0.0, 0.0, 0.0, 1.0]), &[0.5, 1.0], 0.01);
     let evaluation = evaluate(&Corridor, &policy.scorer, &policy.weights, 300, rng);
-    assert_eq!(evaluation, Evaluation { score: 1.0, success_rate: 1.0, steps: 1200 });
+    assert_eq!(evaluation, Evaluation { score: 1.0, successes: 300, steps: 1200 });
 }
 
 #[test]

@@ -15,15 +15,18 @@ static FAN: LazyLock<[[f32; BEAMS]; 2]> = LazyLock::new(|| {
 });
 
 // `f32::min` and `max` treat NaN specially, which takes three instructions in place of one.
-fn least(a: f32, b: f32) -> f32 {
+#[inline(always)]
+pub(super) fn least(a: f32, b: f32) -> f32 {
     if a < b { a } else { b }
 }
 
-fn most(a: f32, b: f32) -> f32 {
+#[inline(always)]
+pub(super) fn most(a: f32, b: f32) -> f32 {
     if a > b { a } else { b }
 }
 
 /// The true distance along each beam to the first surface; 0 or less from inside an obstacle.
+#[inline(always)]
 pub(super) fn scan(arena: &Arena, from: Point, heading: f32, time_s: f32) -> [f32; BEAMS] {
     let (sin, cos) = heading.sin_cos();
     let [fan_sin, fan_cos] = &*FAN;
