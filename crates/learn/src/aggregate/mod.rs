@@ -6,6 +6,7 @@ mod accountant;
 mod attack;
 mod compression;
 mod coordinate;
+mod distances;
 mod krum;
 mod privacy;
 mod rule;

@@ -4,6 +4,8 @@ use std::array::from_fn;
 use std::f32::consts::TAU;
 use std::sync::LazyLock;
 
+use pulp::{Simd, WithSimd};
+
 use super::{Arena, Point};
 
 /// Beams in a scan: the first looks ahead, and the rest follow anticlockwise.
@@ -25,16 +27,42 @@ pub(super) fn most(a: f32, b: f32) -> f32 {
     if a > b { a } else { b }
 }
 
-/// The true distance along each beam to the first surface; 0 or less from inside an obstacle.
+/// The value that `pick` prefers, by a tree of comparisons that runs in vectors.
+#[inline(always)]
+pub(super) fn extreme(values: [f32; BEAMS], pick: fn(f32, f32) -> f32) -> f32 {
+    let eight: [f32; 8] = from_fn(|i| pick(pick(values[i], values[i + 8]), values[i + 16]));
+    let four: [f32; 4] = from_fn(|i| pick(eight[i], eight[i + 4]));
+    pick(pick(four[0], four[2]), pick(four[1], four[3]))
+}
+
+/// Finds the true distance along each beam to the first surface; 0 or less from inside an obstacle.
+pub(super) struct Scan<'a> {
+    pub arena: &'a Arena,
+    pub from: Point,
+    pub heading: f32,
+    pub time_s: f32,
+}
+
+impl WithSimd for Scan<'_> {
+    type Output = [f32; BEAMS];
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> [f32; BEAMS] {
+        scan(self.arena, self.from, self.heading, self.time_s)
+    }
+}
+
 #[inline(always)]
 pub(super) fn scan(arena: &Arena, from: Point, heading: f32, time_s: f32) -> [f32; BEAMS] {
     let (sin, cos) = heading.sin_cos();
     let [fan_sin, fan_cos] = &*FAN;
-    let dx: [f32; BEAMS] = from_fn(|beam| cos * fan_cos[beam] - sin * fan_sin[beam]);
-    let dy: [f32; BEAMS] = from_fn(|beam| sin * fan_cos[beam] + cos * fan_sin[beam]);
-    // The tiny term keeps a beam along an axis from multiplying 0 by infinity.
-    let per_x: [f32; BEAMS] = from_fn(|beam| 1.0 / (dx[beam] + 1e-20));
-    let per_y: [f32; BEAMS] = from_fn(|beam| 1.0 / (dy[beam] + 1e-20));
+    let [mut dx, mut dy, mut per_x, mut per_y, mut ranges] = [[0.0; BEAMS]; 5];
+    for beam in 0..BEAMS {
+        dx[beam] = cos * fan_cos[beam] - sin * fan_sin[beam];
+        dy[beam] = sin * fan_cos[beam] + cos * fan_sin[beam];
+        // The tiny term keeps a beam along an axis from multiplying 0 by infinity.
+        (per_x[beam], per_y[beam]) = (1.0 / (dx[beam] + 1e-20), 1.0 / (dy[beam] + 1e-20));
+    }
 
     // Where a beam enters and leaves a rectangle.
     let crossing = |centre: Point, size: Point, beam: usize| {
@@ -44,7 +72,9 @@ pub(super) fn scan(arena: &Arena, from: Point, heading: f32, time_s: f32) -> [f3
         (most(x - half_x, y - half_y), least(x + half_x, y + half_y))
     };
 
-    let mut ranges: [f32; BEAMS] = from_fn(|beam| crossing([0.0, 0.0], arena.size_m, beam).1);
+    for (beam, range) in ranges.iter_mut().enumerate() {
+        *range = crossing([0.0, 0.0], arena.size_m, beam).1;
+    }
     for wall in &arena.walls {
         for (beam, range) in ranges.iter_mut().enumerate() {
             let (enters, leaves) = crossing(wall.centre_m, wall.size_m, beam);

@@ -1,6 +1,5 @@
 //! One episode of a robot in an arena: its motion, what it senses and what it earns.
 
-use std::array::from_fn;
 use std::f32::consts::{FRAC_PI_2, PI, TAU};
 
 use rand::RngExt;
@@ -8,7 +7,7 @@ use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 use serde::{Deserialize, Serialize};
 
-use super::lidar::{BEAMS, least, most, scan};
+use super::lidar::{BEAMS, Scan, extreme, least, most};
 use super::{Arena, CRASH_M, Point, distance};
 
 /// The time that one action lasts.
@@ -123,18 +122,13 @@ impl Robot {
     fn sense(&mut self, arena: &Arena, rng: &mut Pcg64Mcg) -> f32 {
         let [x, y] = [0, 1].map(|axis| self.goal_m[axis] - self.position_m[axis]);
         self.bearing_rad = wrap(y.atan2(x) - self.heading_rad);
-        let noise: [f32; BEAMS] = from_fn(|_| rng.sample(StandardNormal));
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || {
-                let truth = scan(arena, self.position_m, self.heading_rad, self.time_s);
-                for ((range, truth), noise) in self.ranges_m.iter_mut().zip(truth).zip(noise) {
-                    *range =
-                        (truth + RANGE_NOISE_M * noise).clamp(SHORTEST_RANGE_M, LONGEST_RANGE_M);
-                }
-                extreme(truth, least)
-            },
-        )
+        let (from, heading, time_s) = (self.position_m, self.heading_rad, self.time_s);
+        let truth = pulp::Arch::new().dispatch(Scan { arena, from, heading, time_s });
+        self.ranges_m.fill_with(|| rng.sample(StandardNormal));
+        for (range, truth) in self.ranges_m.iter_mut().zip(truth) {
+            *range = (truth + RANGE_NOISE_M * *range).clamp(SHORTEST_RANGE_M, LONGEST_RANGE_M);
+        }
+        extreme(truth, least)
     }
 
     /// Writes each beam's range, the goal's bearing and distance, and the nearest range and its direction.
@@ -154,14 +148,6 @@ impl Robot {
             side * greatest,
         ]);
     }
-}
-
-/// The value that `pick` prefers, by a tree of comparisons that runs in vectors.
-#[inline(always)]
-fn extreme(values: [f32; BEAMS], pick: fn(f32, f32) -> f32) -> f32 {
-    let eight: [f32; 8] = from_fn(|i| pick(pick(values[i], values[i + 8]), values[i + 16]));
-    let four: [f32; 4] = from_fn(|i| pick(eight[i], eight[i + 4]));
-    pick(pick(four[0], four[2]), pick(four[1], four[3]))
 }
 
 /// The same direction as an angle from -pi to pi.

@@ -1,15 +1,11 @@
 //! A link's gain as a pure function of the seed, the link, where its ends are and the time.
 
-use std::array::from_fn;
-use std::f64::consts::TAU;
-use std::sync::LazyLock;
-
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, StandardNormal};
 use rand_pcg::Pcg64Mcg;
 use serde::{Deserialize, Serialize};
 
-use super::{from_db, to_db};
+use super::{from_db, to_db, waves};
 use crate::mobility::Point;
 
 /// Names the link between two radios, the same from either end.
@@ -101,13 +97,6 @@ pub struct Channel {
 
 const SHADOWING: u64 = u64::MAX;
 const BLOCK_OFFSET: u64 = u64::MAX - 1;
-const WAVES: usize = 16;
-
-/// The sine and cosine of each wave's direction from the first's: a golden angle after the last.
-static FAN: LazyLock<[[f64; WAVES]; 2]> = LazyLock::new(|| {
-    const GOLDEN_ANGLE: f64 = 2.399_963_229_728_653;
-    [f64::sin, f64::cos].map(|part| from_fn(|wave| part(GOLDEN_ANGLE * wave as f64)))
-});
 
 impl Channel {
     /// The gain, fading included, of a link whose ends are at `a` and `b`.
@@ -147,27 +136,13 @@ impl Channel {
         self.shadow_db(luck, Point::new(a.x + b.x, a.y + b.y)) - self.path_loss.db(a.distance(b))
     }
 
-    /// A sum of plane waves drawn from the spectrum of the exponential correlation, whose
-    /// wave number k has the distribution 1 - 1/sqrt(1 + (k d)²). Each step takes all the waves
-    /// at once, so that the compiler vectorises it.
     fn shadow_db(&self, luck: Luck, at: Point) -> f64 {
-        if self.shadowing.sigma_db == 0.0 {
+        let Shadowing { sigma_db, decorrelation_m } = self.shadowing;
+        if sigma_db == 0.0 {
             return 0.0;
         }
-        let mut rng = luck.stream(SHADOWING);
-        let turn: f64 = rng.random();
-        let (sin, cos) = (cos_of_turns(turn - 0.25), cos_of_turns(turn));
-        let per_turn = 1.0 / (TAU * self.shadowing.decorrelation_m);
-        let (x, y) = (per_turn * (at.x * cos + at.y * sin), per_turn * (at.y * cos - at.x * sin));
-        let draws: [(f64, f64); WAVES] = from_fn(|_| (rng.random(), rng.random()));
-        let [fan_sin, fan_cos] = &*FAN;
-        let waves: [f64; WAVES] = from_fn(|wave| {
-            let (jitter, phase) = draws[wave];
-            let tail = (wave as f64 + 1.0 - jitter) / WAVES as f64;
-            let number = (1.0 / (tail * tail) - 1.0).sqrt();
-            cos_of_turns(number * (x * fan_cos[wave] + y * fan_sin[wave]) + phase)
-        });
-        self.shadowing.sigma_db * waves.iter().sum::<f64>() * (2.0 / WAVES as f64).sqrt()
+        let at = Point::new(at.x / decorrelation_m, at.y / decorrelation_m);
+        sigma_db * waves::height(luck.stream(SHADOWING), at)
     }
 }
 
@@ -183,24 +158,6 @@ impl Luck {
     fn block_offset(self) -> f64 {
         self.stream(BLOCK_OFFSET).random()
     }
-}
-
-/// cos(2 pi `turns`) with no branch or call, which the standard one has and a vector cannot.
-#[inline(always)]
-fn cos_of_turns(turns: f64) -> f64 {
-    /// Adding this and taking it away again rounds to a whole number.
-    const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
-    /// The sine's Taylor series, whose next term is under 1e-18 within a quarter turn.
-    const SERIES: [f64; 11] = {
-        let (mut terms, mut n) = ([1.0; 11], 1);
-        while n < terms.len() {
-            terms[n] = -terms[n - 1] / (2 * n * (2 * n + 1)) as f64;
-            n += 1;
-        }
-        terms
-    };
-    let angle = TAU * (0.25 - (turns - (turns + ROUNDER - ROUNDER)).abs());
-    angle * SERIES.iter().rev().fold(0.0, |sum, term| sum * (angle * angle) + term)
 }
 
 #[cfg(test)]
@@ -227,14 +184,6 @@ mod tests {
             let correlation = mean_over_links(|link| at(link, 0.0) * at(link, metres));
             assert!((correlation - (-metres / 50.0).exp()).abs() < 0.03, "{metres}: {correlation}");
         }
-    }
-
-    #[test]
-    fn the_branch_free_cosine_is_the_standard_one() {
-        for turns in (-3000..3000).map(|step| f64::from(step) / 997.0) {
-            assert!((cos_of_turns(turns) - (TAU * turns).cos()).abs() < 1e-14, "{turns}");
-        }
-        assert!((cos_of_turns(1e9 + 0.5) + 1.0).abs() < 1e-15);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod budget;
 mod channel;
+mod waves;
 
 pub use budget::{noise_w_per_hz, rate_bps, snr};
 pub use channel::{Channel, Fading, Link, PathLoss, Shadowing};

@@ -1,0 +1,82 @@
+//! A random surface as a sum of plane waves, which gives shadowing its correlation in space.
+
+use std::array::from_fn;
+use std::f64::consts::TAU;
+use std::sync::LazyLock;
+
+use pulp::{Arch, Simd, WithSimd};
+use rand::RngExt;
+use rand_pcg::Pcg64Mcg;
+
+use crate::mobility::Point;
+
+const WAVES: usize = 16;
+
+/// The sine and cosine of each wave's direction from the first's: a golden angle after the last.
+static FAN: LazyLock<[[f64; WAVES]; 2]> = LazyLock::new(|| {
+    const GOLDEN_ANGLE: f64 = 2.399_963_229_728_653;
+    [f64::sin, f64::cos].map(|part| from_fn(|wave| part(GOLDEN_ANGLE * wave as f64)))
+});
+
+/// The height at `at` of the surface that `rng` draws. Heights have unit variance, and their
+/// correlation is exp(-distance): the wave number k has the distribution 1 - 1/sqrt(1 + k²).
+pub(super) fn height(rng: Pcg64Mcg, at: Point) -> f64 {
+    Arch::new().dispatch(Height(rng, at))
+}
+
+struct Height(Pcg64Mcg, Point);
+
+impl WithSimd for Height {
+    type Output = f64;
+
+    /// The loop over the waves has no branch or call, so the compiler vectorises it.
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> f64 {
+        let (Height(mut rng, at), [fan_sin, fan_cos]) = (self, &*FAN);
+        let turn: f64 = rng.random();
+        let (sin, cos) = (cos_of_turns(turn - 0.25) / TAU, cos_of_turns(turn) / TAU);
+        let (x, y) = (at.x * cos + at.y * sin, at.y * cos - at.x * sin);
+        let [mut tails, mut phases, mut heights] = [[0.0; WAVES]; 3];
+        for wave in 0..WAVES {
+            tails[wave] = (wave as f64 + 1.0 - rng.random::<f64>()) / WAVES as f64;
+            phases[wave] = rng.random();
+        }
+        for wave in 0..WAVES {
+            let number = (1.0 / (tails[wave] * tails[wave]) - 1.0).sqrt();
+            let along = x * fan_cos[wave] + y * fan_sin[wave];
+            heights[wave] = cos_of_turns(number * along + phases[wave]);
+        }
+        heights.iter().sum::<f64>() * (2.0 / WAVES as f64).sqrt()
+    }
+}
+
+/// cos(2 pi `turns`) with no branch or call, which the standard one has and a vector cannot.
+#[inline(always)]
+fn cos_of_turns(turns: f64) -> f64 {
+    /// Adding this and taking it away again rounds to a whole number.
+    const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+    /// The sine's Taylor series, whose next term is under 1e-18 within a quarter turn.
+    const SERIES: [f64; 11] = {
+        let (mut terms, mut n) = ([1.0; 11], 1);
+        while n < terms.len() {
+            terms[n] = -terms[n - 1] / (2 * n * (2 * n + 1)) as f64;
+            n += 1;
+        }
+        terms
+    };
+    let angle = TAU * (0.25 - (turns - (turns + ROUNDER - ROUNDER)).abs());
+    angle * SERIES.iter().rev().fold(0.0, |sum, term| sum * (angle * angle) + term)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_branch_free_cosine_is_the_standard_one() {
+        for turns in (-3000..3000).map(|step| f64::from(step) / 997.0) {
+            assert!((cos_of_turns(turns) - (TAU * turns).cos()).abs() < 1e-14, "{turns}");
+        }
+        assert!((cos_of_turns(1e9 + 0.5) + 1.0).abs() < 1e-15);
+    }
+}
