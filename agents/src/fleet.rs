@@ -270,7 +270,7 @@ fn report_energy(fleet: &Fleet, simulation: &Simulation, results: &mut Results) 
         let idle = simulation.now() - account.computing - account.sending;
         [account.compute_j, account.send_j, idle.secs() * fleet.device.idle_power.get()]
     };
-    let devices = fleet.devices.ids().map(|id| parts(simulation.account(id)));
+    let devices = simulation.accounts(fleet.devices).map(parts);
     let total = devices
         .clone()
         .fold([0.0; 3], |total, parts| std::array::from_fn(|part| total[part] + parts[part]));
@@ -279,8 +279,7 @@ fn report_energy(fleet: &Fleet, simulation: &Simulation, results: &mut Results) 
         .into_iter()
         .zip(total)
         .for_each(|(metric, joules)| results.record(metric, joules));
-    results
-        .record(EDGE_ENERGY, fleet.edges.ids().map(|id| simulation.account(id).energy_j()).sum());
+    results.record(EDGE_ENERGY, simulation.accounts(fleet.edges).map(|edge| edge.energy_j()).sum());
     if !results.wanted || total == [0.0; 3] {
         return;
     }

@@ -56,7 +56,7 @@ fn judge(setup: &Setup, simulation: &Simulation, results: &mut Results) {
         .metrics
         .series(TRAINING_LOSS.name)
         .any(|row| row.value.is_nan() || row.value > 10.0 * guess_loss.max(1.0));
-    let used: f64 = setup.fleet.devices.ids().map(|id| simulation.account(id).energy_j()).sum();
+    let used: f64 = simulation.accounts(setup.fleet.devices).map(|device| device.energy_j()).sum();
     let (reported, missed) = (metric(ENERGY).unwrap_or(0.0), metric(MISSED).unwrap_or(0.0));
 
     let attacked = metric(POISONED).is_some_and(|updates| updates > 0.0);

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
+use crate::baton::{Baton, Inbox, Reports};
 use crate::control::Control;
 use crate::event::{Event, Kind};
 use crate::fault::Armed;
 use crate::observation::Observation;
 use crate::queue::Batch;
-use crate::shard::{Order, Report, Setting};
+use crate::shard::Setting;
 use crate::{AgentId, Effect, Parcel, Status, Time};
 
 pub(crate) struct Engine {
@@ -18,7 +17,7 @@ pub(crate) struct Engine {
     pub setting: Arc<Setting>,
     pub started: bool,
     /// Events that each host will get with its next order.
-    pub mail: Vec<SmallVec<[Batch; 1]>>,
+    pub mail: Vec<Inbox>,
     /// Each host's earliest event.
     due: Vec<Time>,
     /// The hosts by the window of that event. An entry is outdated if the host's time has moved.
@@ -27,6 +26,8 @@ pub(crate) struct Engine {
     end: Time,
     unordered: Vec<u32>,
     observations: Vec<Observation>,
+    /// A baton that has come back, whose lists can be used again.
+    spare: Option<Baton>,
 }
 
 impl Engine {
@@ -35,12 +36,13 @@ impl Engine {
             control,
             setting: Arc::new(setting),
             started: false,
-            mail: (0..hosts).map(|_| SmallVec::new()).collect(),
+            mail: (0..hosts).map(|_| Inbox::new()).collect(),
             due: vec![Time::NEVER; hosts],
             agenda: BTreeMap::new(),
             end: Time::ZERO,
             unordered: Vec::new(),
             observations: Vec::new(),
+            spare: None,
         }
     }
 
@@ -65,18 +67,20 @@ impl Engine {
         mail[0].push(event);
     }
 
-    pub fn absorb(&mut self, mut report: Report) {
-        self.control.known.now = self.control.known.now.max(report.latest);
-        self.expect(report.host, report.next);
-        for (host, batch) in report.mail {
+    pub fn absorb(&mut self, mut baton: Baton) {
+        let Reports { latest, next, mail, observations } = &mut baton.reports;
+        self.control.known.now = self.control.known.now.max(*latest);
+        next.drain(..).for_each(|(host, at)| self.expect(host, at));
+        for (host, batch) in mail.drain(..) {
             self.expect(host, batch.earliest);
             self.mail[host as usize].push(batch);
         }
         if self.observations.is_empty() {
-            self.observations = report.observations;
+            std::mem::swap(&mut self.observations, observations);
         } else {
-            self.observations.append(&mut report.observations);
+            self.observations.append(observations);
         }
+        self.spare = Some(baton);
     }
 
     /// Reads the observations of the window that every host has now reported on.
@@ -99,8 +103,8 @@ impl Engine {
         Time::NEVER
     }
 
-    /// Opens the next window in which any host has work, and counts those hosts.
-    pub fn open_window(&mut self) -> Result<usize, Status> {
+    /// Opens the next window in which any host has work.
+    pub fn open_window(&mut self) -> Result<(), Status> {
         if !std::mem::replace(&mut self.started, true) {
             // Starting has a window of its own, so that a fault at time zero can find a role's holder.
             self.arm_before(Time::from_nanos(1), false);
@@ -127,14 +131,19 @@ impl Engine {
         if self.control.known.now.nanos() / self.setting.layout.window.nanos() % 2 == 1 {
             self.unordered.reverse();
         }
-        Ok(self.unordered.len())
+        Ok(())
     }
 
-    /// The next host's order for the open window.
-    pub fn next_order(&mut self) -> Option<(u32, Order)> {
-        let host = self.unordered.pop()?;
-        let mail = std::mem::take(&mut self.mail[host as usize]);
-        Some((host, Order { end: self.end, mail, setting: self.setting.clone() }))
+    /// The orders of up to `most` of the hosts that have yet to get theirs for the open window.
+    pub fn next_baton(&mut self, most: usize) -> Option<Baton> {
+        if self.unordered.is_empty() {
+            return None;
+        }
+        let (mut orders, reports) =
+            self.spare.take().map(|spare| (spare.orders, spare.reports)).unwrap_or_default();
+        let hosts = self.unordered.drain(self.unordered.len().saturating_sub(most)..);
+        orders.extend(hosts.map(|host| (host, std::mem::take(&mut self.mail[host as usize]))));
+        Some(Baton { end: self.end, setting: self.setting.clone(), orders, reports })
     }
 
     /// Arms the faults that begin before `end`, and says whether the faults in force have changed.

@@ -1,17 +1,19 @@
 //! The ractor actors: hosts that carry the nodes, under a supervisor that carries the clock.
 
+use std::sync::{Arc, OnceLock};
+
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
+use crate::baton::Baton;
 use crate::engine::Engine;
-use crate::shard::{Order, Report, Shard};
-use crate::turn;
+use crate::shard::Shard;
 use crate::{Pulse, Status};
 
-/// Handing a window to another thread costs as much as this many light events.
-const WORTH_A_THREAD: usize = 128;
-/// With a host for each node, only this many have orders at a time, which keeps them in the cache.
-const ORDERS_AT_ONCE: usize = 24;
+/// So many actors do not fit in one core's cache, and are spread over the threads.
+const MANY_HOSTS: usize = 2_000;
+/// A baton goes to at most this many of those, so that a busy window has some for every thread.
+const HOSTS_IN_A_RELAY: usize = 256;
 
 /// Called between windows; returning `false` pauses the run.
 pub(crate) type Observer = Box<dyn FnMut(&Pulse) -> bool + Send>;
@@ -26,11 +28,12 @@ struct Host;
 
 struct HostState {
     shard: Option<Box<Shard>>,
+    hosts: Arc<OnceLock<Vec<ActorRef<ToHost>>>>,
     supervisor: ActorRef<ToSupervisor>,
 }
 
 enum ToHost {
-    Run(Order),
+    Run(Baton),
     Retire,
 }
 
@@ -47,6 +50,7 @@ impl Actor for Host {
         Ok(state)
     }
 
+    /// A host that has died stops the supervisor by their link, so a failed send needs no handling.
     async fn handle(
         &self,
         _: ActorRef<ToHost>,
@@ -54,29 +58,21 @@ impl Actor for Host {
         state: &mut HostState,
     ) -> Result<(), ActorProcessingErr> {
         let mut shard = state.shard.take().ok_or("a retired host got an order")?;
-        let ToHost::Run(order) = message else {
-            return Ok(state
-                .supervisor
-                .cast(ToSupervisor::Retired(shard))
-                .map_err(|_| "the supervisor has gone")?);
+        let ToHost::Run(mut baton) = message else {
+            drop(state.supervisor.cast(ToSupervisor::Retired(shard)));
+            return Ok(());
         };
-        let packed = shard.out.hosts > 1 && shard.nodes.len() > 1;
-        let report;
-        if let Some(backlog) = order
-            .setting
-            .backlog
-            .as_ref()
-            .filter(|_| packed && shard.load(&order) >= WORTH_A_THREAD)
-        {
-            (report, shard) = Box::pin(turn::share(backlog.clone(), shard, order)).await;
+        if baton.is_worth_a_thread(&shard) {
+            (baton, shard) = Box::pin(baton.run_on_pool(shard)).await;
         } else {
-            report = shard.run(order);
+            baton.run(&mut shard);
         }
         state.shard = Some(shard);
-        Ok(state
-            .supervisor
-            .cast(ToSupervisor::Done(report))
-            .map_err(|_| "the supervisor has gone")?)
+        match baton.next_host() {
+            Some(next) => drop(state.hosts.wait()[next].cast(ToHost::Run(baton))),
+            None => drop(state.supervisor.cast(ToSupervisor::Done(baton))),
+        }
+        Ok(())
     }
 }
 
@@ -91,35 +87,32 @@ struct Assignment {
 struct SupervisorState {
     assignment: Option<Assignment>,
     hosts: Vec<ActorRef<ToHost>>,
+    /// How many batons, or at the end hosts, have yet to come back.
     awaited: usize,
     status: Option<Status>,
 }
 
 enum ToSupervisor {
-    Done(Report),
+    Done(Baton),
     Retired(Box<Shard>),
 }
 
 impl SupervisorState {
-    fn give_order(&mut self) {
-        if let Some((host, order)) =
-            self.assignment.as_mut().and_then(|assignment| assignment.troupe.engine.next_order())
-        {
-            // A host that has died stops the supervisor by their link, so a failed send needs no handling.
-            drop(self.hosts[host as usize].cast(ToHost::Run(order)));
-        }
-    }
-
     /// Opens the next window, or calls the hosts back if the run has ended or is to pause.
     fn advance(&mut self, go_on: bool) {
-        let Some(assignment) = &mut self.assignment else { return };
-        match go_on.then(|| assignment.troupe.engine.open_window()) {
-            Some(Ok(orders)) => {
-                self.awaited = orders;
-                let shared =
-                    self.hosts.len() < assignment.troupe.engine.setting.layout.roster.count();
-                let at_once = if shared { orders } else { orders.min(ORDERS_AT_ONCE) };
-                (0..at_once).for_each(|_| self.give_order());
+        let Some(Assignment { troupe: Troupe { engine, .. }, .. }) = &mut self.assignment else {
+            return;
+        };
+        match go_on.then(|| engine.open_window()) {
+            Some(Ok(())) => {
+                // Hosts that carry many nodes each get a baton, so that they can run side by side.
+                let packed = self.hosts.len() < engine.setting.layout.roster.count();
+                while let Some(baton) = engine.next_baton(if packed { 1 } else { HOSTS_IN_A_RELAY })
+                {
+                    let first = baton.next_host().expect("a baton has an order");
+                    drop(self.hosts[first].cast(ToHost::Run(baton)));
+                    self.awaited += 1;
+                }
             }
             ended => {
                 (self.status, self.awaited) = (ended.and_then(Result::err), self.hosts.len());
@@ -139,11 +132,13 @@ impl Actor for Supervisor {
         me: ActorRef<ToSupervisor>,
         mut assignment: Assignment,
     ) -> Result<Self::State, ActorProcessingErr> {
-        let mut hosts = Vec::new();
+        let (mut hosts, directory) = (Vec::new(), Arc::new(OnceLock::new()));
         for shard in std::mem::take(&mut assignment.troupe.shards) {
-            let state = HostState { shard: Some(Box::new(shard)), supervisor: me.clone() };
+            let shard = Some(Box::new(shard));
+            let state = HostState { shard, hosts: directory.clone(), supervisor: me.clone() };
             hosts.push(Actor::spawn_linked(None, Host, state, me.get_cell()).await?.0);
         }
+        directory.get_or_init(|| hosts.clone());
         let mut state =
             SupervisorState { assignment: Some(assignment), hosts, awaited: 0, status: None };
         state.advance(true);
@@ -160,15 +155,13 @@ impl Actor for Supervisor {
             state.assignment.as_mut().ok_or("a report came after the end")?;
         state.awaited -= 1;
         match message {
-            ToSupervisor::Done(report) => {
-                troupe.engine.absorb(report);
+            ToSupervisor::Done(baton) => {
+                troupe.engine.absorb(baton);
                 if state.awaited == 0 {
                     troupe.engine.close_window();
                     let known = &troupe.engine.control.known;
                     let go_on = observer(&Pulse { now: known.now, metrics: &known.metrics });
                     state.advance(go_on);
-                } else {
-                    state.give_order();
                 }
             }
             ToSupervisor::Retired(shard) => {
@@ -186,9 +179,18 @@ impl Actor for Supervisor {
 }
 
 /// Runs `troupe` on actors until the run ends, or with no status until `observer` pauses it.
-pub(crate) fn perform(troupe: Troupe, observer: Observer) -> (Troupe, Option<Status>) {
-    let runtime = tokio::runtime::Builder::new_current_thread().build();
-    runtime.expect("a current-thread runtime needs nothing from the system").block_on(async {
+pub(crate) fn perform(
+    troupe: Troupe,
+    threads: usize,
+    observer: Observer,
+) -> (Troupe, Option<Status>) {
+    let one_each = !troupe.shards[0].out.packed;
+    let runtime = if threads > 1 && one_each && troupe.shards.len() >= MANY_HOSTS {
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).build()
+    } else {
+        tokio::runtime::Builder::new_current_thread().build()
+    };
+    runtime.expect("a runtime without I/O needs nothing but threads").block_on(async {
         let (back, returned) = oneshot::channel();
         let spawned = Actor::spawn(None, Supervisor, Assignment { troupe, observer, back }).await;
         let (supervisor, stopped) = spawned.expect("unnamed actors always start");

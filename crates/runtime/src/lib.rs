@@ -55,6 +55,7 @@
 
 mod address;
 mod agent;
+mod baton;
 mod cast;
 pub mod codec;
 mod context;
@@ -80,7 +81,6 @@ mod shard;
 mod simulation;
 mod snapshot;
 mod time;
-mod turn;
 mod value;
 
 pub use address::{Address, Addresses, AgentId, AgentSet, Group};

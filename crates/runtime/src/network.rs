@@ -5,10 +5,11 @@ use std::marker::PhantomData;
 
 use rand::RngExt;
 
+use crate::baton::Reports;
 use crate::event::{Event, Kind};
 use crate::link::transfer_time;
 use crate::observation::{Observation, Observed, abbreviate};
-use crate::queue::{Batch, Mail, Queue};
+use crate::queue::{Batch, Queue};
 use crate::shard::Setting;
 use crate::{
     Address, AgentId, Effect, Hop, Message, Parcel, Scope, Tally, Time, TraceEvent, Traced, codec,
@@ -19,18 +20,26 @@ use crate::{
 pub(crate) struct Outbox {
     pub host: u32,
     pub hosts: u32,
+    /// Whether hosts carry more than one node.
+    pub packed: bool,
     /// The end of the window being run.
     pub end: Time,
     /// The running node's events for itself within this window.
     pub soon: BinaryHeap<Event>,
     pub queue: Queue,
     /// Events for other hosts.
-    pub mail: Mail,
+    pub mail: Vec<(u32, Batch)>,
     pub observations: Vec<Observation>,
     pub tally: Tally,
 }
 
 impl Outbox {
+    /// Borrows the lists of `reports`, to write straight into them, or gives them back.
+    pub fn swap_with(&mut self, reports: &mut Reports) {
+        std::mem::swap(&mut self.mail, &mut reports.mail);
+        std::mem::swap(&mut self.observations, &mut reports.observations);
+    }
+
     #[inline]
     pub fn push(&mut self, event: Event) {
         if event.at < self.end {
@@ -41,7 +50,7 @@ impl Outbox {
             return self.queue.push(event);
         }
         // With a host for each node a batch seldom repeats, so only recent ones are searched.
-        let recent = if self.hosts <= 256 { 0 } else { self.mail.len().saturating_sub(1) };
+        let recent = self.mail.len().saturating_sub(if self.packed { 256 } else { 4 });
         let place = self.mail[recent..]
             .iter()
             .position(|mail| mail.0 == host)

@@ -63,6 +63,11 @@ impl Node {
     }
 
     #[inline]
+    pub fn prefetch_hardware(&self) {
+        self.hardware.iter().for_each(|hardware| crate::prefetch(&**hardware));
+    }
+
+    #[inline]
     pub fn refuses(&self, sender: AgentId) -> bool {
         self.hardware.as_ref().is_some_and(|hardware| hardware.refused.contains(&sender))
     }

@@ -7,9 +7,6 @@ use smallvec::SmallVec;
 use crate::Time;
 use crate::event::Event;
 
-/// Events for other hosts, each batch with its host's number.
-pub(crate) type Mail = SmallVec<[(u32, Batch); 1]>;
-
 /// Events in no order, with the time of the first. With a host for each node, most batches hold one.
 pub(crate) struct Batch {
     pub earliest: Time,

@@ -4,8 +4,7 @@ use std::collections::BinaryHeap;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
+use crate::baton::{Inbox, Reports};
 use crate::cast::{GroupLayout, Layout};
 use crate::event::{Event, Kind};
 use crate::fault::Armed;
@@ -16,7 +15,7 @@ use crate::node::Node;
 use crate::observation::{Observation, Observed};
 use crate::part::AnyColumn;
 use crate::pool::Backlog;
-use crate::queue::{Batch, Mail, Queue};
+use crate::queue::Queue;
 use crate::{AgentId, Effect, Parcel, Scope, Time, TraceFilter, Traced, prefetch, random};
 
 /// What every host reads during a window. The supervisor replaces it when the faults change.
@@ -26,24 +25,6 @@ pub(crate) struct Setting {
     pub backlog: Option<Arc<Backlog>>,
     pub timeline: bool,
     pub trace: Option<TraceFilter>,
-}
-
-/// The supervisor's order to run a window.
-pub(crate) struct Order {
-    /// The window's end. The first order, which ends at zero, starts the agents.
-    pub end: Time,
-    pub mail: SmallVec<[Batch; 1]>,
-    pub setting: Arc<Setting>,
-}
-
-/// A host's answer to an [`Order`].
-pub(crate) struct Report {
-    pub host: u32,
-    /// The time of the last event that it handled, and of the next that it holds.
-    pub latest: Time,
-    pub next: Time,
-    pub mail: Mail,
-    pub observations: Vec<Observation>,
 }
 
 /// Node `id` is on host `id % hosts`, which spreads every group evenly.
@@ -76,10 +57,11 @@ impl Shard {
             out: Outbox {
                 host,
                 hosts,
+                packed: (hosts as usize) < layout.roster.count(),
                 end: Time::ZERO,
                 soon: BinaryHeap::new(),
                 queue: Queue::new(layout.window),
-                mail: Mail::new(),
+                mail: Vec::new(),
                 observations: Vec::new(),
                 tally: Default::default(),
             },
@@ -109,38 +91,37 @@ impl Shard {
         (&mut **column, place - *first)
     }
 
-    /// Roughly how much work `order` brings this host, in light events.
-    pub fn load(&self, order: &Order) -> usize {
-        let due =
-            if self.out.queue.earliest() < order.end { self.out.queue.first_weight() } else { 0 };
-        let starting = if order.end == Time::ZERO { self.nodes.len() } else { 0 };
-        due + starting + order.mail.iter().map(|batch| batch.weight).sum::<usize>()
+    /// Roughly how much work it holds for the window before `end`, in light events.
+    pub fn load(&self, end: Time) -> usize {
+        match end {
+            Time::ZERO => self.nodes.len(),
+            _ if self.out.queue.earliest() < end => self.out.queue.first_weight(),
+            _ => 0,
+        }
     }
 
-    pub fn run(&mut self, order: Order) -> Report {
-        let setting = &*order.setting;
-        let mut due = self.out.queue.take_before(order.end);
-        for event in order.mail.into_iter().flat_map(|batch| batch.events) {
-            if event.at < order.end { due.push(event) } else { self.out.queue.push(event) }
+    /// Runs the window before `end`, and adds to `reports`.
+    pub fn run(&mut self, end: Time, inbox: Inbox, setting: &Setting, reports: &mut Reports) {
+        let mut due = self.out.queue.take_before(end);
+        for event in inbox.into_iter().flat_map(|batch| batch.events) {
+            if event.at < end { due.push(event) } else { self.out.queue.push(event) }
         }
-        if order.end == Time::ZERO {
+        self.out.swap_with(reports);
+        let observed = self.out.observations.len();
+        if end == Time::ZERO {
             self.start_all(setting);
         }
-        self.out.end = order.end;
+        self.out.end = end;
         if due.len() == 1 {
             self.handle_all(due.into_iter(), setting);
         } else {
             self.handle_by_node(due, setting);
         }
         // Sorting here, beside the other hosts, leaves the supervisor only a merge.
-        self.out.observations.sort_by_key(Observation::key);
-        Report {
-            host: self.out.host,
-            latest: self.latest,
-            next: self.out.queue.earliest(),
-            mail: std::mem::take(&mut self.out.mail),
-            observations: std::mem::take(&mut self.out.observations),
-        }
+        self.out.observations[observed..].sort_by_key(Observation::key);
+        self.out.swap_with(reports);
+        reports.latest = reports.latest.max(self.latest);
+        reports.next.push((self.out.host, self.out.queue.earliest()));
     }
 
     /// Nodes cannot affect each other within a window, so each handles all of its events in turn.
@@ -173,7 +154,7 @@ impl Shard {
     fn prepare(&self, event: &Event, layout: &Layout) {
         let Parcel { to, port, ref payload, bytes, .. } = event.parcel;
         prefetch(&**payload);
-        self.nodes[self.place(to)].hardware.iter().for_each(|hardware| prefetch(&**hardware));
+        self.nodes[self.place(to)].prefetch_hardware();
         if let Some(port) = layout.ports.get(usize::from(port)) {
             let (column, slot) = self.column(port.part, to);
             column.prefetch(slot);

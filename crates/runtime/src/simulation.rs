@@ -9,6 +9,7 @@ use crate::codec::{self, Mode};
 use crate::control::Control;
 use crate::engine::Engine;
 use crate::hosts::{self, Troupe};
+use crate::node::Node;
 use crate::part::Column;
 use crate::pool::Pool;
 use crate::shard::{Setting, Shard};
@@ -16,6 +17,9 @@ use crate::{
     Account, Agent, AgentId, Cast, Deferred, FaultRecord, Group, Job, Metrics, Monitor, Pulse,
     Roster, Status, Tally, Time, Timeline, TraceEvent, TraceFilter,
 };
+
+/// How many nodes ahead a walk through them all fetches from memory.
+const SCAN_AHEAD: usize = 64;
 
 /// How nodes are spread over ractor actors. It never changes a result.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -92,7 +96,7 @@ impl Simulation {
         go_on: impl FnMut(&Pulse) -> bool + Send + 'static,
     ) -> Option<Status> {
         let troupe = self.troupe.take().expect("an earlier stretch of this run panicked");
-        let (troupe, status) = hosts::perform(troupe, Box::new(go_on));
+        let (troupe, status) = hosts::perform(troupe, self.threads, Box::new(go_on));
         self.troupe = Some(troupe);
         status
     }
@@ -167,10 +171,23 @@ impl Simulation {
         total
     }
 
+    /// The time and energy that each node of `group` has spent.
+    pub fn accounts(&self, group: Group) -> impl Iterator<Item = Account> + Clone {
+        let mut ahead = group.ids().skip(SCAN_AHEAD);
+        group.ids().map(move |id| {
+            ahead.next().into_iter().for_each(|later| self.node(later).prefetch_hardware());
+            self.account(id)
+        })
+    }
+
+    fn node(&self, id: AgentId) -> &Node {
+        let shard = self.shard(id);
+        &shard.nodes[shard.place(id)]
+    }
+
     /// The time and energy that a node has spent.
     pub fn account(&self, id: AgentId) -> Account {
-        let shard = self.shard(id);
-        shard.nodes[shard.place(id)].account_at(self.now())
+        self.node(id).account_at(self.now())
     }
 
     fn slot<A: Agent>(&self, group: Group, index: usize) -> &(Option<A>, A::Disk) {
@@ -209,7 +226,7 @@ impl Simulation {
                 let waits = waits.filter_map(|(column, slot)| {
                     Some(format!("waiting for {}", column.waiting_for(slot)?))
                 });
-                let down = (shard.nodes[shard.place(id)].down > 0).then(|| "down".to_owned());
+                let down = (self.node(id).down > 0).then(|| "down".to_owned());
                 waits
                     .chain(down)
                     .for_each(|state| nodes_by_state.entry(state).or_default().push(id));
@@ -236,7 +253,9 @@ impl Simulation {
         // A sum, so that the placement does not matter.
         let sums = in_parallel(shards, threads, layout.roster.count(), |shard: &mut Shard| {
             let mut bytes = Vec::new();
+            let mut ahead = shard.nodes.iter().skip(SCAN_AHEAD);
             let hashes = shard.ids().map(|id| {
+                ahead.next().into_iter().for_each(Node::prefetch_hardware);
                 bytes.clear();
                 bytes.extend(id.0.to_le_bytes());
                 codec::in_mode(Mode::Digest, || shard.save(id, &layout, &mut bytes));

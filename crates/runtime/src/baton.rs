@@ -1,0 +1,81 @@
+//! A window's orders for some hosts, which goes from each to the next and gathers their reports.
+
+use std::sync::Arc;
+
+use crossbeam_channel::RecvTimeoutError;
+use smallvec::SmallVec;
+
+use crate::Time;
+use crate::observation::Observation;
+use crate::pool::SPIN;
+use crate::queue::Batch;
+use crate::shard::{Setting, Shard};
+
+/// Handing a window to another thread costs as much as this many light events.
+const WORTH_A_THREAD: usize = 128;
+
+/// The events that have come for one host since its last order.
+pub(crate) type Inbox = SmallVec<[Batch; 1]>;
+
+pub(crate) struct Baton {
+    /// The window's end. The first window, which ends at zero, starts the agents.
+    pub end: Time,
+    pub setting: Arc<Setting>,
+    /// The hosts that have yet to run, the next one last.
+    pub orders: Vec<(u32, Inbox)>,
+    pub reports: Reports,
+}
+
+/// What hosts have to tell the supervisor.
+#[derive(Default)]
+pub(crate) struct Reports {
+    /// The time of the last event that any handled.
+    pub latest: Time,
+    /// Each host with the time of the next event that it holds.
+    pub next: Vec<(u32, Time)>,
+    /// Events for other hosts.
+    pub mail: Vec<(u32, Batch)>,
+    pub observations: Vec<Observation>,
+}
+
+impl Baton {
+    pub fn next_host(&self) -> Option<usize> {
+        self.orders.last().map(|order| order.0 as usize)
+    }
+
+    /// Carries out the next order, which is `shard`'s.
+    pub fn run(&mut self, shard: &mut Shard) {
+        let (_, inbox) = self.orders.pop().expect("a host gets a baton for its order");
+        shard.run(self.end, inbox, &self.setting, &mut self.reports);
+    }
+
+    pub fn is_worth_a_thread(&self, shard: &Shard) -> bool {
+        let brought = || self.orders.iter().flat_map(|order| &order.1).map(|batch| batch.weight);
+        self.setting.backlog.is_some()
+            && shard.out.packed
+            && shard.out.hosts > 1
+            && shard.load(self.end) + brought().sum::<usize>() >= WORTH_A_THREAD
+    }
+
+    /// [`Baton::run`] on the thread that this host always has, so that hosts run side by side.
+    pub async fn run_on_pool(mut self, mut shard: Box<Shard>) -> (Self, Box<Shard>) {
+        let backlog = self.setting.backlog.clone().expect("there is a pool");
+        let (host, (done, finished)) = (shard.out.host, crossbeam_channel::bounded(1));
+        let turn = move || {
+            self.run(&mut shard);
+            drop(done.send((self, shard)));
+        };
+        backlog.offer_turn(host, Box::new(turn));
+        // The other hosts make their offers meanwhile.
+        tokio::task::yield_now().await;
+        while backlog.run_turn() {}
+        loop {
+            backlog.help_until(|| !finished.is_empty());
+            match finished.recv_timeout(SPIN) {
+                Ok(finished) => return finished,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => panic!("a host's turn panicked"),
+            }
+        }
+    }
+}
