@@ -13,6 +13,7 @@ import time
 import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -112,14 +113,19 @@ class Bench:
             print(f"measuring {row}", file=sys.stderr)
         return wanted
 
-    def median(self, once: Callable[[], Measured]) -> Measured:
-        """The run with the median time of work; of wall time, if it has no such figure."""
-        runs = [once()]
-        if runs[0].wall_s < LONG_S:
-            runs += [once() for _ in range(self.repeats - 1)]
-        timed = {"timing", "train_s"} & runs[0].result.keys()
-        runs.sort(key=lambda run: run.work_s if timed else run.wall_s)
-        return runs[len(runs) // 2]
+    def medians(self, *programs: Callable[[], Measured], repeats: int = 0) -> list[Measured]:
+        """Each program's run with the median time of work; of wall time, if it has no such figure.
+
+        The programs take turns, so that a change in the machine's speed falls on them alike.
+        """
+        rounds = [[once() for once in programs]]
+        if rounds[0][0].wall_s < LONG_S:
+            rounds += [[once() for once in programs] for _ in range((repeats or self.repeats) - 1)]
+
+        def time_s(run: Measured) -> float:
+            return run.work_s if {"timing", "train_s"} & run.result.keys() else run.wall_s
+
+        return [sorted(runs, key=time_s)[len(runs) // 2] for runs in zip(*rounds, strict=True)]
 
     def command(self, scenario: str, threads: int, settings: Sequence[str]) -> list[str | Path]:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -132,12 +138,10 @@ class Bench:
         return run
 
     def run(self, scenario: str, threads: int, *settings: str) -> Measured:
-        return self.median(lambda: self.run_once(scenario, threads, *settings))
+        return self.medians(partial(self.run_once, scenario, threads, *settings))[0]
 
     def run_in_library(self, scenario: str, threads: int, *settings: str) -> Measured:
-        return self.median(
-            lambda: measure([self.library, "run", str(threads), scenario, *settings])
-        )
+        return measure([self.library, "run", str(threads), scenario, *settings], LIMIT_S)
 
     def peer_once(self, script: str, *arguments: str | Path, venv: str = "") -> Measured:
         """Runs a peer in the peers' environment, or in a virtual one inside it."""
@@ -147,7 +151,7 @@ class Bench:
         return measure([python, BENCHES / "peers" / script, *arguments])
 
     def peer(self, script: str, *arguments: str | Path) -> Measured:
-        return self.median(lambda: self.peer_once(script, *arguments))
+        return self.medians(partial(self.peer_once, script, *arguments))[0]
 
     def built_in(self) -> list[str]:
         """The built-in scenarios, without the variations kept in folders."""

@@ -6,6 +6,7 @@ import random
 import statistics
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from harness import BENCHES, LIMIT_S, Bench, Failed, TooSlow, measure
@@ -121,36 +122,41 @@ def threads(bench: Bench) -> Table:
         "2 threads (s)",
         "Speed-up",
         "Serial share",
+        "Inferred",
         "Whole process (s)",
         "Peak (MB)",
     ]
     for name in filter(bench.wants, cases):
         scenario, *settings = cases[name]
-        one, two = (bench.run(scenario, count, *settings) for count in (1, 2))
-        serial = max(0, 2 * two.work_s / one.work_s - 1)
+        ways = (partial(bench.run_once, scenario, count, *settings) for count in (1, 2))
+        one, two = bench.medians(*ways, repeats=5 * bench.repeats)
+        totals_s = (two.result["timing"]["busy_s"], one.work_s)
+        shares = [f"{2 * two.work_s / total_s - 1:.1%}" for total_s in totals_s]
         scaling = [seconds(one.work_s), seconds(two.work_s), times(one.work_s, two.work_s)]
-        yield [name, *scaling, f"{serial:.0%}", seconds(two.wall_s), f"{two.peak_mb:,.0f}"]
+        yield [name, *scaling, *shares, seconds(two.wall_s), f"{two.peak_mb:,.0f}"]
 
 
 def scenarios(bench: Bench) -> Table:
     def row(name: str, *settings: str) -> list[str]:
         size = ", ".join(f"`{setting}`" for setting in settings if "expect" not in setting)
         try:
-            cli = [bench.run(name, count, *settings) for count in (1, 2)]
+            ways = [
+                (run, count) for run in (bench.run_once, bench.run_in_library) for count in (1, 2)
+            ]
+            runs = bench.medians(*(partial(run, name, count, *settings) for run, count in ways))
         except Failed as failure:
             print(failure, file=sys.stderr)
             outcome = f"over {LIMIT_S}" if isinstance(failure, TooSlow) else "failed"
             return [f"`{name}`", size or "usual", "", outcome, "", "", "", ""]
-        library = [bench.run_in_library(name, count, *settings) for count in (1, 2)]
-        if len({run.result["digest"] for run in cli + library}) > 1:
+        if len({run.result["digest"] for run in runs}) > 1:
             raise Failed(f"{name} {settings} gave different digests")
-        walls = [seconds(run.wall_s) for run in cli + library]
+        walls = [seconds(run.wall_s) for run in runs]
         return [
             f"`{name}`",
             size or "usual",
-            f"{cli[0].result['events']:,}",
+            f"{runs[0].result['events']:,}",
             *walls,
-            f"{cli[1].peak_mb:,.0f}",
+            f"{runs[1].peak_mb:,.0f}",
         ]
 
     yield [

@@ -101,6 +101,7 @@ impl<'a> Run<'a> {
         };
         self.progress.clear();
         self.timing.simulate_s = start.elapsed().as_secs_f64();
+        self.timing.busy_s = self.timing.simulate_s + self.simulation.pooled_s();
         self.conclude(status)
     }
 

@@ -37,6 +37,9 @@ pub struct Timing {
     pub setup_s: f64,
     /// Running it.
     pub simulate_s: f64,
+    /// The time for which threads had work while running it, summed over them.
+    #[serde(default)]
+    pub busy_s: f64,
     /// The last evaluation, and writing the results.
     pub finish_s: f64,
 }

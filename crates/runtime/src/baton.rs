@@ -68,14 +68,16 @@ impl Baton {
         backlog.offer_turn(host, Box::new(turn));
         // The other hosts make their offers meanwhile.
         tokio::task::yield_now().await;
-        while backlog.run_turn() {}
-        loop {
-            backlog.help_until(|| !finished.is_empty());
-            match finished.recv_timeout(SPIN) {
-                Ok(finished) => return finished,
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => panic!("a host's turn panicked"),
+        backlog.waiting(|| {
+            while backlog.run_turn() {}
+            loop {
+                backlog.help_until(|| !finished.is_empty());
+                match finished.recv_timeout(SPIN) {
+                    Ok(finished) => return finished,
+                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Disconnected) => panic!("a host's turn panicked"),
+                }
             }
-        }
+        })
     }
 }

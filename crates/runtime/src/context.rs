@@ -154,7 +154,12 @@ impl Scope<'_> {
 
     fn job<J: Job>(&mut self, job: J, eager: bool) -> Deferred<J> {
         let identity = random::mix(self.key(), self.next_number());
-        Deferred::new(job, identity, eager, self.setting.backlog.clone().filter(|_| eager))
+        Deferred::new(
+            job,
+            identity,
+            eager,
+            self.setting.backlog.as_ref().filter(|_| eager).cloned(),
+        )
     }
 
     /// The behaviour fault of type `T` that is in force on this node. Finding one counts as a hit.

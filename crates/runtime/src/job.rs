@@ -153,7 +153,12 @@ impl<J: Job> Deferred<J> {
         let ready = || cell.outcome.get().is_some();
         if !ready() {
             cell.compute(false);
-            cell.backlog.iter().for_each(|backlog| backlog.help_until(ready));
+        }
+        if let Some(backlog) = cell.backlog.as_ref().filter(|_| !ready()) {
+            backlog.waiting(|| {
+                backlog.help_until(ready);
+                cell.outcome.wait();
+            });
         }
         let outcome = cell.outcome.wait();
         cell.mark_read();

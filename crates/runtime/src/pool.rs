@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, fence};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, fence};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -36,6 +36,8 @@ struct Lane {
     in_a_turn: AtomicBool,
     asleep: AtomicBool,
     worker: OnceLock<Thread>,
+    /// The nanoseconds that its thread has spent on turns and jobs, less those spent waiting.
+    extra: AtomicI64,
 }
 
 /// The work on offer. The first lane is that of the thread that runs the actors.
@@ -93,7 +95,7 @@ impl Backlog {
         };
         let in_a_turn = &self.lanes[LANE.get()].in_a_turn;
         in_a_turn.store(true, Relaxed);
-        turn();
+        self.timed(1, turn);
         in_a_turn.store(false, Relaxed);
         true
     }
@@ -117,7 +119,7 @@ impl Backlog {
         let offered = self.lanes().find_map(|lane| Some((lane, lane.jobs.1.try_recv().ok()?)));
         let Some((lane, offer)) = offered else { return false };
         match offer.upgrade() {
-            Some(task) if task.rank() < RUNNING.get() => task.run_ahead(),
+            Some(task) if task.rank() < RUNNING.get() => self.timed(1, || task.run_ahead()),
             Some(_) => {
                 let _ = lane.jobs.0.try_send(offer);
                 return false;
@@ -130,6 +132,22 @@ impl Backlog {
     /// Computes jobs until `done`, or until there has been none for a short while.
     pub fn help_until(&self, done: impl Fn() -> bool) {
         while spin_until(|| done() || self.run_job()) && !done() {}
+    }
+
+    /// Calls `wait`, in which this thread does nothing but what it takes from the pool.
+    pub fn waiting<R>(&self, wait: impl FnOnce() -> R) -> R {
+        self.timed(-1, wait)
+    }
+
+    fn timed<R>(&self, sign: i64, body: impl FnOnce() -> R) -> R {
+        let (start, result) = (Instant::now(), body());
+        self.lanes[LANE.get()].extra.fetch_add(sign * start.elapsed().as_nanos() as i64, Relaxed);
+        result
+    }
+
+    /// The seconds of work that all threads have done beyond one thread's, if that never waited.
+    pub fn extra_s(&self) -> f64 {
+        self.lanes.iter().map(|lane| lane.extra.load(Relaxed)).sum::<i64>() as f64 / 1e9
     }
 
     fn work(&self, lane: usize) {
@@ -191,6 +209,7 @@ impl Pool {
             in_a_turn: AtomicBool::new(false),
             asleep: AtomicBool::new(false),
             worker: OnceLock::new(),
+            extra: AtomicI64::new(0),
         };
         let backlog = Arc::new(Backlog {
             lanes: (0..threads).map(lane).collect(),

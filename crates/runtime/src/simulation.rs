@@ -139,6 +139,12 @@ impl Simulation {
         Deferred::new(job, 0, true, self.pool.backlog.clone())
     }
 
+    /// The seconds of work that the pool has added so far. With the real time that the run has taken,
+    /// they make the time for which threads were busy.
+    pub fn pooled_s(&self) -> f64 {
+        self.pool.backlog.as_ref().map_or(0.0, |backlog| backlog.extra_s())
+    }
+
     /// The nodes' names.
     pub fn roster(&self) -> &Roster {
         &self.layout().roster

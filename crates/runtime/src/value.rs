@@ -132,3 +132,17 @@ impl Serialize for Padding {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changing_a_value_leaves_its_other_holders_alone() {
+        let mut first = Shared::new(vec![1]);
+        let (mut apart, kept) = (first.apart(), first.apart().clone());
+        apart.make_mut().push(2);
+        first.make_mut().push(3);
+        assert_eq!([&first[..], &apart, &kept], [&[1, 3][..], &[1, 2], &[1]]);
+    }
+}

@@ -32,7 +32,7 @@ impl Agent for Gossip {
 
     fn start(&mut self, cx: &mut Context<Self>) {
         let rumour = Rumour {
-            text: Shared::new(vec![cx.index() as u8; 500]),
+            text: Shared::new(vec![cx.index() as u8; 500]).apart(),
             hops: cx.compute(Count(Vec::new())),
         };
         self.handle(rumour, cx);
@@ -112,10 +112,10 @@ proptest! {
 
 #[test]
 fn hosts_on_their_own_threads_agree_with_one() {
-    assert_eq!(
-        result(gossip(3, 4_000, 4, Placement::Auto)),
-        result(gossip(3, 4_000, 1, Placement::Auto))
-    );
+    let alone = result(gossip(3, 4_000, 1, Placement::Auto));
+    for placement in [Placement::Auto, Placement::Hosts(7), Placement::PerAgent] {
+        assert_eq!(result(gossip(3, 4_000, 4, placement)), alone, "{placement:?}");
+    }
 }
 
 #[test]
