@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 
-/// Jobs that a thread offers beyond this many are left for their readers to compute.
-const MOST_WAITING: usize = 16_384;
+/// Jobs offered beyond this many, shared out among the threads, are left for their readers to compute.
+const MOST_WAITING: usize = 32_768;
 /// Each thread may be this far ahead, in bytes of results that nobody has read.
 const BYTES_AHEAD: u64 = 32 << 20;
 /// Sleeping and waking costs more than a small job, so a thread spins this long first.
@@ -34,6 +34,8 @@ struct Lane {
     turns: (Sender<Turn>, Receiver<Turn>),
     jobs: (Sender<Weak<dyn Task>>, Receiver<Weak<dyn Task>>),
     in_a_turn: AtomicBool,
+    /// Whether its worker is awake with nothing to do.
+    looking: AtomicBool,
     asleep: AtomicBool,
     worker: OnceLock<Thread>,
     /// The nanoseconds that its thread has spent on turns and jobs, less those spent waiting.
@@ -95,7 +97,7 @@ impl Backlog {
         };
         let in_a_turn = &self.lanes[LANE.get()].in_a_turn;
         in_a_turn.store(true, Relaxed);
-        self.timed(1, turn);
+        self.take_up(turn);
         in_a_turn.store(false, Relaxed);
         true
     }
@@ -119,7 +121,7 @@ impl Backlog {
         let offered = self.lanes().find_map(|lane| Some((lane, lane.jobs.1.try_recv().ok()?)));
         let Some((lane, offer)) = offered else { return false };
         match offer.upgrade() {
-            Some(task) if task.rank() < RUNNING.get() => self.timed(1, || task.run_ahead()),
+            Some(task) if task.rank() < RUNNING.get() => self.take_up(|| task.run_ahead()),
             Some(_) => {
                 let _ = lane.jobs.0.try_send(offer);
                 return false;
@@ -139,6 +141,14 @@ impl Backlog {
         self.timed(-1, wait)
     }
 
+    /// An offer wakes nobody while a worker is looking, so one that stops looking passes that on.
+    fn take_up(&self, work: impl FnOnce()) {
+        if LANE.get() > 0 && self.lanes[LANE.get()].looking.swap(false, SeqCst) && self.has_jobs() {
+            wake_one(self.lanes());
+        }
+        self.timed(1, work);
+    }
+
     fn timed<R>(&self, sign: i64, body: impl FnOnce() -> R) -> R {
         let (start, result) = (Instant::now(), body());
         self.lanes[LANE.get()].extra.fetch_add(sign * start.elapsed().as_nanos() as i64, Relaxed);
@@ -155,10 +165,12 @@ impl Backlog {
         let ours = &self.lanes[lane];
         ours.worker.get_or_init(thread::current);
         while !self.closed.load(Relaxed) {
+            ours.looking.store(true, Relaxed);
             if spin_until(|| self.run_turn() || self.run_job() || self.closed.load(Relaxed)) {
                 continue;
             }
             ours.asleep.store(true, Relaxed);
+            ours.looking.store(false, Relaxed);
             fence(SeqCst);
             if self.has_jobs() {
                 // Nobody says when reading has made room for them.
@@ -171,12 +183,17 @@ impl Backlog {
     }
 }
 
-/// Wakes the first of these lanes' workers that sleeps. A worker says that it sleeps before its last
-/// look for work, and this comes after the offer, so one of the two sees the other.
+/// Wakes the first of these lanes' workers that is free, if it sleeps. A worker says that it sleeps
+/// before its last look for work, and this comes after the offer, so one of the two sees the other.
 fn wake_one<'a>(lanes: impl IntoIterator<Item = &'a Lane>) {
     fence(SeqCst);
-    let sleeps = |lane: &&Lane| lane.asleep.load(Relaxed) && lane.asleep.swap(false, Relaxed);
-    lanes.into_iter().find(sleeps).and_then(|lane| lane.worker.get()).map(Thread::unpark);
+    for lane in lanes {
+        if lane.asleep.load(Relaxed) && lane.asleep.swap(false, Relaxed) {
+            return lane.worker.get().into_iter().for_each(Thread::unpark);
+        } else if lane.looking.load(Relaxed) {
+            return;
+        }
+    }
 }
 
 /// Spins for a short while, and says whether `done` held in that time.
@@ -205,8 +222,9 @@ impl Pool {
         }
         let lane = |_| Lane {
             turns: crossbeam_channel::unbounded(),
-            jobs: crossbeam_channel::bounded(MOST_WAITING),
+            jobs: crossbeam_channel::bounded((MOST_WAITING / threads).max(2_048)),
             in_a_turn: AtomicBool::new(false),
+            looking: AtomicBool::new(false),
             asleep: AtomicBool::new(false),
             worker: OnceLock::new(),
             extra: AtomicI64::new(0),
