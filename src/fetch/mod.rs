@@ -9,6 +9,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use catalogue::File;
 use edgetwin_learn::data::{self, Known};
 use indicatif::ProgressBar;
 use sha2::{Digest, Sha256};
@@ -16,7 +17,6 @@ use sha2::{Digest, Sha256};
 use crate::Error;
 use crate::files::write_atomically;
 use crate::terminal::{print, progress_bar};
-use catalogue::File;
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
 

@@ -8,10 +8,11 @@ use super::gateway::ToGateway;
 use super::hindsight::{Choice, Hindsight};
 use super::link::{self, Air, LATENCY, Load, Trail, Transceiver};
 use super::lmk::Learner;
+use super::metrics::{LEARNED, LINK_ACCURACY};
 use super::record::{Attachment, Fact};
 use super::settings::Policy;
 use super::table::{Route, Table};
-use super::{LEARNED, LINK_ACCURACY, Mesh, policy};
+use super::{Mesh, policy};
 
 /// A neighbour is forgotten when this many of its adverts have not come.
 const MISSED_ADVERTS: f64 = 3.5;

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use edgetwin_runtime::{Agent, AgentId, Context, Fixed, Padding, Parcel, Time};
 use serde::{Deserialize, Serialize};
 
+use super::Mesh;
 use super::device::ToDevice;
 use super::link::{self, Air, Load, Trail, Transceiver};
+use super::metrics::{CARRIED, DROPPED, HOPS};
 use super::record::Fact;
 use super::table::Route;
-use super::{CARRIED, DROPPED, HOPS, Mesh};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum ToGateway {

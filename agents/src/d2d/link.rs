@@ -6,8 +6,9 @@ use edgetwin_runtime::{Agent, AgentId, Context, Hop, Parcel, Scope, Time};
 use edgetwin_world::radio::{dbm_to_w, noise_w_per_hz, rate_bps};
 use serde::{Deserialize, Serialize};
 
+use super::Mesh;
+use super::metrics::DROPPED;
 use super::table::Route;
-use super::{DROPPED, Mesh};
 
 /// The latency of one hop, besides its airtime.
 pub(super) const LATENCY: Time = Time::from_millis(1);

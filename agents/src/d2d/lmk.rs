@@ -9,10 +9,11 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
+use super::Mesh;
 use super::hindsight::Choice;
+use super::metrics::TRAINING_TIME;
 use super::settings::Settings;
 use super::table::Neighbour;
-use super::{Mesh, TRAINING_TIME};
 
 /// A link this far under the strongest looks the same as none.
 const SPAN_DB: f32 = 20.0;

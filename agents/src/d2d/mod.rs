@@ -11,6 +11,7 @@ mod gateway;
 mod hindsight;
 mod link;
 mod lmk;
+mod metrics;
 mod policy;
 mod record;
 mod report;
@@ -21,7 +22,7 @@ mod trace;
 use std::ops::Range;
 
 use edgetwin_learn::nn::Network;
-use edgetwin_runtime::{Address, Addresses, AgentId, Metric, Parcel, Scope, Time};
+use edgetwin_runtime::{Address, Addresses, AgentId, Parcel, Scope, Time};
 
 use self::device::{Device, ToDevice};
 use self::field::{Field, Ground};
@@ -38,65 +39,11 @@ pub const FAMILY: Family = Family {
     name: NAME,
     sections: &[Section::of::<Settings>(NAME)],
     needs: &["fleet"],
-    metrics: &[
-        LINK_ACCURACY,
-        DELIVERY_RATIO,
-        OUTAGE,
-        HANDOVERS,
-        RECONNECTION,
-        LATENCY,
-        HOPS,
-        CARRIED,
-        DROPPED,
-        TRAINING_TIME,
-        LEARNED,
-        ORPHANS,
-        RECOVERED,
-        RECOVERY,
-    ],
+    metrics: metrics::ALL,
     build,
 };
 
-const LINK_ACCURACY: Metric = Metric::mean(
-    "d2d.link_accuracy",
-    "The share of readings at which a device chose the link that proved best over the next second.",
-)
-.share()
-.headline();
-const DELIVERY_RATIO: Metric = Metric::last(
-    "d2d.delivery_ratio",
-    "The share of the devices' own packets that reached their server.",
-)
-.share()
-.headline();
-const OUTAGE: Metric =
-    Metric::mean("d2d.outage_s", "The scored time that a device spent scanning or associating.")
-        .headline();
-const HANDOVERS: Metric =
-    Metric::mean("d2d.handovers", "How many times a device changed its link in the scored time.")
-        .headline();
-const RECONNECTION: Metric = Metric::mean("d2d.reconnection_s", "The mean length of an outage.");
-const LATENCY: Metric =
-    Metric::mean("d2d.latency_s", "The mean time that a delivered packet took.");
-const HOPS: Metric = Metric::mean("d2d.hops", "The mean number of D2D hops to a gateway.");
-const CARRIED: Metric =
-    Metric::sum("d2d.carried", "Other families' messages that reached a server over D2D links.");
-const DROPPED: Metric =
-    Metric::sum("d2d.dropped", "Messages dropped for want of a route or of room in a queue.");
-const TRAINING_TIME: Metric =
-    Metric::mean("d2d.training_s", "The CPU time of a device's first LMK training.");
-const LEARNED: Metric = Metric::mean(
-    "d2d.learned_share",
-    "The share of scored readings at which LMK had a trained network.",
-)
-.share();
-const ORPHANS: Metric =
-    Metric::sum("d2d.orphans", "Devices whose route ran through a node when it crashed.");
-const RECOVERED: Metric =
-    Metric::mean("d2d.recovered", "The share of those that had a whole route again.").share();
-const RECOVERY: Metric = Metric::mean("d2d.recovery_s", "The mean time that they took.");
-
-/// Every advert looks at every device to find its listeners.
+/// Each advert is a message to every device in earshot, which in a dense layout is all of them.
 const MOST_DEVICES: usize = 5_000;
 /// How long the last scored packets get to arrive.
 const DRAIN: Time = Time::from_millis(2_000);

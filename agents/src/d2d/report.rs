@@ -5,8 +5,11 @@ use std::ops::Range;
 use edgetwin_runtime::{AgentId, FaultRecord, Simulation, Time};
 
 use super::field::Ground;
+use super::metrics::{
+    DELIVERY_RATIO, HANDOVERS, LATENCY, ORPHANS, OUTAGE, RECONNECTION, RECOVERED, RECOVERY,
+};
 use super::record::{Attachment, Record, Routes};
-use super::*;
+use super::{DRAIN, Mesh, figures};
 use crate::scenario::Results;
 
 /// `crashes` are the numbers of the scenario's faults that crash their targets.

@@ -10,7 +10,7 @@ use super::detector::{Detector, Score, Threshold, over_rows};
 use super::metrics::{self, *};
 use super::setup::Setup;
 use crate::federation::Global;
-use crate::federation::model::saved;
+use crate::federation::file::saved;
 use crate::figure::{Axis, Bars, Chart, Figure, Matrix, Series};
 use crate::scenario::Results;
 

@@ -3,8 +3,8 @@
 use edgetwin_learn::nn::Weights;
 
 use super::Global;
+use super::file::{digest_of, model_digest};
 use super::messages::Aggregate;
-use super::model::{digest_of, model_digest};
 use super::task::Task;
 use crate::ledger::{Digest, Transaction};
 

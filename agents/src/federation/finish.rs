@@ -6,7 +6,7 @@ use edgetwin_runtime::{Fixed, Group, Simulation};
 use super::cloud::Cloud;
 use super::metrics::{ACCURACY, ENERGY, LOSS, MISSED, POISONED, TRAINING_LOSS, UNUSED};
 use super::setup::Setup;
-use super::{evaluation, model};
+use super::{evaluation, file};
 use crate::figure::{Axis, Figure, Logged};
 use crate::scenario::Results;
 
@@ -29,7 +29,7 @@ pub fn finish(setup: &Fixed<Setup>, cloud: Group, simulation: &Simulation, resul
     if !results.wanted {
         return;
     }
-    results.file("model.safetensors", model::saved(&*task.model, &global, &task.data).to_bytes());
+    results.file("model.safetensors", file::saved(&*task.model, &global, &task.data).to_bytes());
     if task.data.test.labels().is_some() {
         let chart = Logged::new(Axis::share("Accuracy")).metric(ACCURACY.name, "test accuracy");
         results.figure(

@@ -5,6 +5,7 @@
 //! robust rule needs updates whole, so they are kept wherever it runs, and forwarded until there.
 
 mod buffer;
+mod build;
 mod cloud;
 mod colluder;
 mod commit;
@@ -12,38 +13,40 @@ mod defence;
 mod device;
 mod edge;
 mod evaluation;
+pub(crate) mod file;
 mod finish;
 mod invariants;
 mod merge;
 mod messages;
 mod metrics;
-pub(crate) mod model;
-pub mod plan;
+mod model;
+pub(crate) mod plan;
 mod privacy;
 mod selection;
 mod settings;
 mod setup;
 mod soundness;
 mod sum;
-pub mod task;
+pub(crate) mod task;
 mod training;
 
-pub use defence::{NamedRule, RuleAt};
+pub use defence::NamedRule;
 use edgetwin_runtime::{Address, Shared};
-pub use model::{CustomModel, ModelSettings, model_digest};
-pub use privacy::{NoiseAt, Privacy};
+pub use file::model_digest;
+pub use model::CustomModel;
+use model::ModelSettings;
 use serde::{Deserialize, Serialize};
-pub use settings::{Mode, Settings};
+pub(crate) use settings::{Mode, Settings};
 
 use crate::scenario::{Family, Section};
 
 /// This family's registration.
-pub const FAMILY: Family = Family {
+pub(crate) const FAMILY: Family = Family {
     name: NAME,
     sections: &[Section::of::<Settings>(NAME)],
     needs: &["task", "fleet"],
     metrics: metrics::ALL,
-    build: setup::build,
+    build: build::build,
 };
 
 const NAME: &str = "federation";

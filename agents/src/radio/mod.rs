@@ -16,20 +16,19 @@ mod settings;
 mod terrain;
 mod trace;
 
-use edgetwin_runtime::{Addresses, Fixed, Metric, Parcel};
-
 pub use band::{Grant, PLANNABLE};
+use cell::Cell;
 pub use cell::Grants;
+use edgetwin_runtime::{Addresses, Fixed, Metric, Parcel};
 pub use meter::{Meter, Metering};
+use modem::Modem;
 pub use modem::{InCell, WhichCell};
+use settings::Settings;
 pub use terrain::{Peer, Terrain};
 
 use crate::figure::Figure;
 use crate::fleet::{Fleet, WorstLink};
 use crate::scenario::{Family, Problem, Section, Stage};
-use cell::Cell;
-use modem::Modem;
-use settings::Settings;
 
 /// This family's registration.
 pub const FAMILY: Family = Family {

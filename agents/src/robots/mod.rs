@@ -13,19 +13,19 @@ mod report;
 mod robot;
 mod settings;
 
-use edgetwin_runtime::{Addresses, Fixed, Link};
-
-use crate::a3c::{Crew, Trained, model_file};
-use crate::fleet::{Cpu, Edges};
-use crate::ledger::Connection;
-use crate::scenario::{Family, Problem, Section, Stage};
 use audit::Audit;
+use edgetwin_runtime::{Addresses, Fixed, Link};
 use knowledge::KnowledgeBase;
 use navigation::Navigation;
 use plan::Plan;
 use report::Report;
 use robot::{CrewLine, Robot};
 use settings::{Learner, Settings};
+
+use crate::a3c::{Crew, Trained, model_file};
+use crate::fleet::{Cpu, Edges};
+use crate::ledger::Connection;
+use crate::scenario::{Family, Problem, Section, Stage};
 
 const NAME: &str = "robots";
 

@@ -9,7 +9,7 @@ use bincode::enc::write::SizeWriter;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::cast::Layout;
+use crate::layout::Layout;
 use crate::pool::Backlog;
 
 /// The most that one decoded value may hold: 64 GiB on a 64-bit machine.
@@ -37,11 +37,8 @@ pub enum Error {
     Malformed(String),
 }
 
-/// Appends the bytes of `value` to `out`.
-///
-/// # Panics
-/// If `value` cannot be serialised, which is a fault in its type (`#[serde(flatten)]`, for one).
-pub fn encode_into<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
+/// Appends what [`encode`] gives to `out`.
+pub(crate) fn encode_into<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
     if let Err(error) =
         bincode::serde::encode_into_std_write(value, out, bincode::config::standard())
     {
@@ -49,7 +46,10 @@ pub fn encode_into<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
     }
 }
 
-/// The bytes of `value`; see [`encode_into`].
+/// The bytes of `value`.
+///
+/// # Panics
+/// If `value` cannot be serialised, which is a fault in its type (`#[serde(flatten)]`, for one).
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
     let mut out = Vec::new();
     encode_into(value, &mut out);

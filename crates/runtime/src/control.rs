@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use crate::cast::Layout;
+use crate::layout::Layout;
 use crate::monitor::AnyMonitor;
 use crate::observation::{Observation, Observed};
 use crate::{AgentId, Condition, Fault, FaultRecord, Metrics, Time, Timeline, TraceEvent, Trigger};

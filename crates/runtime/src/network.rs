@@ -1,90 +1,12 @@
 //! A message's way from its sender to the receiver's host: routers, links and network faults.
 
-use std::collections::BinaryHeap;
 use std::marker::PhantomData;
 
 use rand::RngExt;
 
-use crate::baton::Reports;
 use crate::event::{Event, Kind};
 use crate::link::transfer_time;
-use crate::observation::{Observation, Observed, abbreviate};
-use crate::queue::{Batch, Queue};
-use crate::shard::Setting;
-use crate::{
-    Address, AgentId, Effect, Hop, Message, Parcel, Scope, Tally, Time, TraceEvent, Traced, codec,
-    random,
-};
-
-/// Where a host's nodes put what they produce.
-pub(crate) struct Outbox {
-    pub host: u32,
-    pub hosts: u32,
-    /// Whether hosts carry more than one node.
-    pub packed: bool,
-    /// The end of the window being run.
-    pub end: Time,
-    /// The running node's events for itself within this window.
-    pub soon: BinaryHeap<Event>,
-    pub queue: Queue,
-    /// Events for other hosts.
-    pub mail: Vec<(u32, Batch)>,
-    pub observations: Vec<Observation>,
-    pub tally: Tally,
-}
-
-impl Outbox {
-    /// Borrows the lists of `reports`, to write straight into them, or gives them back.
-    pub fn swap_with(&mut self, reports: &mut Reports) {
-        std::mem::swap(&mut self.mail, &mut reports.mail);
-        std::mem::swap(&mut self.observations, &mut reports.observations);
-    }
-
-    #[inline]
-    pub fn push(&mut self, event: Event) {
-        if event.at < self.end {
-            return self.soon.push(event);
-        }
-        let host = event.parcel.to.0 % self.hosts;
-        if host == self.host {
-            return self.queue.push(event);
-        }
-        // With a host for each node a batch seldom repeats, so only recent ones are searched.
-        let recent = self.mail.len().saturating_sub(if self.packed { 256 } else { 4 });
-        let place = self.mail[recent..]
-            .iter()
-            .position(|mail| mail.0 == host)
-            .map_or_else(|| self.mail.len(), |place| recent + place);
-        if place == self.mail.len() {
-            self.mail.push((host, Batch::default()));
-        }
-        self.mail[place].1.push(event);
-    }
-
-    #[inline]
-    pub fn observe(&mut self, at: Time, agent: AgentId, what: Observed) {
-        self.observations.push(Observation { at, agent, what });
-    }
-
-    #[inline]
-    pub fn trace(
-        &mut self,
-        setting: &Setting,
-        at: Time,
-        agent: AgentId,
-        what: Traced,
-        parcel: Option<&Parcel>,
-    ) {
-        if setting.trace.as_ref().is_some_and(|filter| filter.admits(agent, at)) {
-            let text = parcel.map(|parcel| abbreviate(parcel)).unwrap_or_default();
-            self.observe(
-                at,
-                agent,
-                Observed::Trace(Box::new(TraceEvent { at, agent, what, text })),
-            );
-        }
-    }
-}
+use crate::{Address, AgentId, Effect, Hop, Message, Parcel, Scope, Time, Traced, codec, random};
 
 impl Scope<'_> {
     /// Sends a message over this node's link, or through its [router](crate::Cast::route). To a

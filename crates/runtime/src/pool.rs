@@ -27,12 +27,14 @@ pub(crate) trait Task: Send + Sync {
 /// A host's work on one window. Its agents may read any job, so it never runs inside one.
 pub(crate) type Turn = Box<dyn FnOnce() + Send>;
 
+type Channel<T> = (Sender<T>, Receiver<T>);
+
 /// The work that is meant for one thread, whose cache and allocator hold its data. The others take
 /// it only when they have none of their own.
 #[repr(align(128))]
 struct Lane {
-    turns: (Sender<Turn>, Receiver<Turn>),
-    jobs: (Sender<Weak<dyn Task>>, Receiver<Weak<dyn Task>>),
+    turns: Channel<Turn>,
+    jobs: Channel<Weak<dyn Task>>,
     in_a_turn: AtomicBool,
     /// Whether its worker is awake with nothing to do.
     looking: AtomicBool,

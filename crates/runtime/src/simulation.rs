@@ -4,11 +4,11 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::cast::Layout;
 use crate::codec::{self, Mode};
 use crate::control::Control;
 use crate::engine::Engine;
 use crate::hosts::{self, Troupe};
+use crate::layout::Layout;
 use crate::node::Node;
 use crate::part::Column;
 use crate::pool::Pool;

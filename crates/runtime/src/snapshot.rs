@@ -1,7 +1,7 @@
 //! A paused run as bytes, in a form that does not depend on the placement.
 
-use crate::cast::Layout;
 use crate::event::Event;
+use crate::layout::Layout;
 use crate::shard::Shard;
 use crate::{AgentId, Simulation, codec};
 

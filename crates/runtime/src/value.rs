@@ -17,6 +17,7 @@ pub struct Shared<T>(Holder<T>);
 enum Holder<T> {
     Direct(Arc<Contents<T>>),
     /// With a count of references of its own.
+    #[expect(clippy::redundant_allocation, reason = "the second count is the purpose")]
     Apart(Arc<Arc<Contents<T>>>),
 }
 

@@ -10,14 +10,14 @@ mod critic;
 mod experience;
 mod learner;
 
+use actor::Actor;
+use critic::Critic;
+use experience::Experience;
 use rand_pcg::Pcg64Mcg;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::nn::{self, Layer};
-use actor::Actor;
-use critic::Critic;
-use experience::Experience;
 
 /// A cooperative game that never ends, with one reward for the whole team.
 pub trait Game {

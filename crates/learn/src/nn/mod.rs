@@ -46,7 +46,6 @@ pub mod vector;
 mod weights;
 mod winners;
 
-pub use crate::data::Shape;
 pub use evaluate::{Evaluation, evaluate, predict};
 pub use layer::{Layer, Window};
 pub use model::{Batch, Expected, Model};
@@ -60,6 +59,8 @@ pub use {
     autodiff::{Dfdx, residual},
     dfdx,
 };
+
+pub use crate::data::Shape;
 
 /// Why a model could not be described, built or loaded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

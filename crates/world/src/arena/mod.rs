@@ -8,12 +8,11 @@ mod stages;
 #[cfg(test)]
 mod tests;
 
+pub use lidar::BEAMS;
 use rand::{Rng, RngExt};
+pub use robot::{ACTIONS, EPISODE_STEPS, Ending, OBSERVATIONS, Robot, STEP_S};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-pub use lidar::BEAMS;
-pub use robot::{ACTIONS, EPISODE_STEPS, Ending, OBSERVATIONS, Robot, STEP_S};
 
 /// x and y in metres.
 pub type Point = [f32; 2];

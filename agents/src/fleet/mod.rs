@@ -1,0 +1,141 @@
+//! The devices, edge servers and cloud on which other families put their parts.
+
+mod energy;
+mod settings;
+
+use edgetwin_runtime::{Group, Link, Scope, Time, random};
+use serde::{Deserialize, Serialize};
+
+use self::settings::USUAL_KAPPA;
+pub use self::settings::{Cloud, Devices, Edges};
+use crate::scenario::{Family, Problem, Section, Stage};
+
+/// This family's registration.
+pub(crate) const FAMILY: Family = Family {
+    name: "fleet",
+    sections: &[
+        Section::of::<Devices>("devices"),
+        Section::of::<Edges>("edges"),
+        Section::of::<Cloud>("cloud"),
+    ],
+    needs: &[],
+    metrics: energy::METRICS,
+    build,
+};
+
+/// A CPU at some frequency.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cpu {
+    /// Its frequency.
+    pub hz: f64,
+    /// Its effective capacitance.
+    pub kappa: f64,
+}
+
+impl Cpu {
+    /// A CPU outside the fleet, with the devices' default capacitance.
+    pub fn at(hz: f64) -> Self {
+        Cpu { hz, kappa: USUAL_KAPPA }
+    }
+
+    /// Books `cycles` on this node's CPU, with their energy, and returns how long from now they end.
+    pub fn run(self, cycles: f64, cx: &mut Scope) -> Time {
+        cx.work(Time::from_secs(cycles / self.hz), self.kappa * self.hz.powi(3))
+    }
+
+    /// The energy that `cycles` take.
+    pub fn joules(self, cycles: f64) -> f64 {
+        self.kappa * cycles * self.hz * self.hz
+    }
+}
+
+/// The number of devices that the data calls for, provided before the fleet is built.
+#[derive(Clone, Copy)]
+pub(crate) struct NaturalCount(pub usize);
+
+/// The slowest that a device's connection is expected to be, provided by a family that replaces
+/// the fixed links, so that default timeouts allow for it.
+#[derive(Clone, Copy)]
+pub(crate) struct WorstLink(pub Link);
+
+/// The fleet's nodes and hardware.
+#[derive(Clone, Copy, Debug)]
+pub struct Fleet {
+    /// `device.N`.
+    pub devices: Group,
+    /// `edge.N`.
+    pub edges: Group,
+    /// The `[devices]` section.
+    pub device: Devices,
+    /// The `[edges]` section.
+    pub edge: Edges,
+    /// The `[cloud]` section.
+    pub cloud: Cloud,
+    seed: u64,
+}
+
+impl Fleet {
+    /// The fleet, for a family that `needs` it.
+    pub fn of(stage: &Stage) -> Fleet {
+        stage.get().expect("a family that uses the fleet lists it in `needs`")
+    }
+
+    /// The node `cloud`, which exists once a family has asked for it.
+    pub fn cloud_node(&self, stage: &mut Stage) -> Group {
+        stage
+            .cast
+            .roster()
+            .group("cloud")
+            .unwrap_or_else(|| stage.cast.single("cloud", self.cloud_link()))
+    }
+
+    /// The server to which a device reports unless something moves it.
+    pub fn home(&self, device: usize) -> usize {
+        device % self.edges.count()
+    }
+
+    /// A device's CPU at full speed.
+    pub fn device_cpu(&self, index: usize) -> Cpu {
+        self.cpu(self.device.cpu.draw(&mut random::stream(self.seed, "device cpu", index as u64)))
+    }
+
+    /// An edge server's CPU.
+    pub fn edge_cpu(&self, index: usize) -> Cpu {
+        self.cpu(self.edge.cpu.draw(&mut random::stream(self.seed, "edge cpu", index as u64)))
+    }
+
+    /// The cloud's CPU.
+    pub fn cloud_cpu(&self) -> Cpu {
+        self.cpu(self.cloud.cpu.get())
+    }
+
+    fn cpu(&self, hz: f64) -> Cpu {
+        Cpu { hz, kappa: self.device.kappa }
+    }
+
+    /// A device's fixed link.
+    pub fn device_link(&self, index: usize) -> Link {
+        self.device.link(self.seed, index)
+    }
+
+    /// The cloud's link.
+    pub fn cloud_link(&self) -> Link {
+        Link::with_latency(self.cloud.latency.time()).with_rate(self.cloud.bandwidth.get())
+    }
+}
+
+fn build(stage: &mut Stage) -> Result<(), Problem> {
+    let (device, edge, cloud): (Devices, Edges, Cloud) =
+        (*stage.settings(), *stage.settings(), *stage.settings());
+    let (seed, count) = (
+        stage.cast.seed(),
+        device.count.or(stage.get().map(|NaturalCount(count)| count)).unwrap_or(16),
+    );
+    let devices = stage.cast.group("device", count, |index| device.link(seed, index));
+    let edges = stage.cast.group("edge", edge.count, |index| edge.link(seed, index));
+    let fleet = Fleet { devices, edges, device, edge, cloud, seed };
+    stage.provide(fleet);
+    stage.describe(format!("{count} devices at {} and {} edge servers", device.cpu, edge.count));
+    stage.on_finish(move |simulation, results| energy::report(&fleet, simulation, results));
+    Ok(())
+}

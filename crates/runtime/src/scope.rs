@@ -1,0 +1,218 @@
+//! What any agent can see or do while it handles a message.
+
+use std::ops::Range;
+
+use crate::event::Kind;
+use crate::layout::GroupLayout;
+use crate::node::Node;
+use crate::observation::Observed;
+use crate::outbox::Outbox;
+use crate::shard::Setting;
+use crate::{
+    Account, Activity, AgentId, Deferred, Effect, Job, Metric, Parcel, Span, Stream, Time,
+    Timeline, Traced, random,
+};
+
+/// The part of a [`Context`](crate::Context) that does not depend on the agent's type.
+pub struct Scope<'a> {
+    pub(crate) now: Time,
+    pub(crate) id: AgentId,
+    pub(crate) origin: AgentId,
+    pub(crate) port: u16,
+    pub(crate) group: &'a GroupLayout,
+    pub(crate) node: &'a mut Node,
+    pub(crate) out: &'a mut Outbox,
+    pub(crate) setting: &'a Setting,
+}
+
+impl Scope<'_> {
+    /// The virtual time.
+    #[inline]
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// This node.
+    #[inline]
+    pub fn id(&self) -> AgentId {
+        self.id
+    }
+
+    /// This node's index in its group.
+    #[inline]
+    pub fn index(&self) -> usize {
+        (self.id.0 - self.group.group.first) as usize
+    }
+
+    /// The node that wrote the message being handled; this one for a timer.
+    #[inline]
+    pub fn sender(&self) -> AgentId {
+        self.origin
+    }
+
+    /// A node's name, for an error message.
+    pub fn name(&self, id: AgentId) -> String {
+        self.setting.layout.roster.name(id)
+    }
+
+    #[inline]
+    pub(crate) fn key(&self) -> u64 {
+        random::mix(self.group.key, self.index() as u64)
+    }
+
+    /// A new stream, which depends only on the seed, this node's name, the purpose, and how many
+    /// streams the node has taken for that purpose.
+    #[inline(always)]
+    pub fn rng(&mut self, purpose: &'static str) -> Stream {
+        let purpose = random::key(purpose) as u32;
+        let draws = &mut self.node.draws;
+        let place = draws.iter().position(|draw| draw.0 == purpose).unwrap_or_else(|| {
+            draws.push((purpose, 0));
+            draws.len() - 1
+        });
+        draws[place].1 = draws[place].1.wrapping_add(1);
+        let draw = u64::from(purpose) << 32 | u64::from(draws[place].1);
+        random::from_key(random::mix(self.key(), draw))
+    }
+
+    /// Books `duration` on the node's CPU at `watts`, after any work already booked, and returns
+    /// how long from now it will end.
+    pub fn work(&mut self, duration: Time, watts: f64) -> Time {
+        let duration = duration * (1.0 + self.node.hardware().cpu_lag);
+        let (duration, hardware) = (self.slowed(duration), self.node.hardware());
+        let from = hardware.cpu_free.max(self.now);
+        (hardware.cpu_free, hardware.cpu_w) = (from + duration, watts);
+        hardware.account.computing += duration;
+        hardware.account.compute_j += duration.secs() * watts;
+        self.busy(Activity::Computing, from, from + duration);
+        from + duration - self.now
+    }
+
+    /// The time and energy that this node has spent so far.
+    pub fn account(&self) -> Account {
+        self.node.account_at(self.now)
+    }
+
+    /// Has the pool compute `job` ahead of need. This takes no virtual time; see [`Scope::work`].
+    pub fn compute<J: Job>(&mut self, job: J) -> Deferred<J> {
+        self.job(job, true)
+    }
+
+    /// Leaves `job` for whoever reads it: the choice for a job of a few microseconds.
+    pub fn defer<J: Job>(&mut self, job: J) -> Deferred<J> {
+        self.job(job, false)
+    }
+
+    fn job<J: Job>(&mut self, job: J, eager: bool) -> Deferred<J> {
+        let identity = random::mix(self.key(), self.next_number());
+        Deferred::new(
+            job,
+            identity,
+            eager,
+            self.setting.backlog.as_ref().filter(|_| eager).cloned(),
+        )
+    }
+
+    /// The behaviour fault of type `T` that is in force on this node. Finding one counts as a hit.
+    pub fn affliction<T: Clone + 'static>(&mut self) -> Option<T> {
+        let mut faults = self.setting.faults.iter().filter(|fault| fault.hits(self.id, self.now));
+        faults.find_map(|fault| {
+            let Effect::Behave(behaviour) = &fault.effect else { return None };
+            let behaviour = behaviour.downcast_ref::<T>()?;
+            self.out.tally.hit(fault.number, 1);
+            Some(behaviour.clone())
+        })
+    }
+
+    /// Crashes this node once the current message is handled, and restarts it after `lasts`
+    /// ([`Time::NEVER`] for an empty battery).
+    pub fn power_off(&mut self, lasts: Time) {
+        self.post(self.now, Kind::PowerOff, Parcel::empty(self.id));
+        self.post(self.now + lasts, Kind::Restart, Parcel::empty(self.id));
+    }
+
+    /// Adds sending that a router has timed by its own model to this node's account.
+    pub fn spend(&mut self, airtime: Time, joules: f64) {
+        self.book_sending(self.now - airtime..self.now, airtime, joules);
+    }
+
+    pub(crate) fn book_sending(&mut self, time: Range<Time>, airtime: Time, joules: f64) {
+        let account = &mut self.node.hardware().account;
+        account.sending += airtime;
+        account.send_j += joules;
+        self.busy(Activity::Sending, time.start, time.end);
+    }
+
+    /// Makes later [`Scope::work`] run at `factor` times its stated speed, until a crash.
+    pub fn set_speed(&mut self, factor: f64) {
+        self.node.hardware().cpu_lag = 1.0 / factor - 1.0;
+    }
+
+    /// Records a measurement.
+    pub fn record(&mut self, metric: Metric, value: f64) {
+        self.observe(Observed::Record(metric, value));
+    }
+
+    /// Says that a [watched](crate::Cast::watch) family has made its own kind of progress.
+    pub fn progress(&mut self, family: &'static str) {
+        self.observe(Observed::Progress(family));
+    }
+
+    /// Says that a watched family has done all that it set out to do.
+    pub fn finish(&mut self, family: &'static str) {
+        self.observe(Observed::Finished(family));
+    }
+
+    /// Takes a role, such as `ledger.primary`, that faults can target.
+    pub fn claim(&mut self, role: &'static str) {
+        self.observe(Observed::Claim(role));
+    }
+
+    /// States a fact for the [`Monitor`](crate::Monitor)s of its type.
+    pub fn fact<F: Send + 'static>(&mut self, fact: F) {
+        self.observe(Observed::Fact(Box::new(fact)));
+    }
+
+    /// Fails the run. `cause` is a short name for this kind of failure, such as "divergence".
+    pub fn fail(&mut self, cause: &'static str, detail: impl Into<String>) {
+        self.observe(Observed::Failure { cause, detail: detail.into() });
+    }
+
+    /// Marks this moment on the timeline.
+    pub fn mark(&mut self, label: &'static str) {
+        if self.setting.timeline {
+            self.observe(Observed::Mark(label));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn observe(&mut self, what: Observed) {
+        self.out.observe(self.now, self.id, what);
+    }
+
+    pub(crate) fn slowed(&mut self, mut duration: Time) -> Time {
+        for fault in self.setting.faults.iter() {
+            if let Effect::Slow(factor) = fault.effect
+                && duration > Time::ZERO
+                && fault.hits(self.id, self.now)
+            {
+                self.out.tally.hit(fault.number, 1);
+                duration = duration * factor;
+            }
+        }
+        duration
+    }
+
+    fn busy(&mut self, activity: Activity, from: Time, until: Time) {
+        if self.setting.timeline && self.index() < Timeline::LANES {
+            let span = Span { agent: self.id, activity, from, until, busy: until - from };
+            self.observe(Observed::Span(span));
+        }
+        self.trace(Traced::Busy { activity, from, until }, None);
+    }
+
+    #[inline]
+    pub(crate) fn trace(&mut self, what: Traced, parcel: Option<&Parcel>) {
+        self.out.trace(self.setting, self.now, self.id, what, parcel);
+    }
+}
