@@ -27,6 +27,12 @@ TENFOLD = {
     "robots": ["robots.steps=150000"],
 }
 HUNDRED_REPLICAS = ["ledger.nodes=100", "ledger.clients=1", "ledger.transactions=100"]
+MILLION_ASYNC = [
+    "federation.mode=async",
+    "federation.evaluate_every=0",
+    "stop.rounds=50000",
+    "expect=[]",
+]
 MILLION_PHOLD = ["phold.agents=1000000", "stop.time=20 ms"]
 
 
@@ -114,7 +120,14 @@ def threads(bench: Bench) -> Table:
     cases = {f"`{name}`": [workload(name), source] for name in [*WORKLOADS, "million"]} | {
         "`mlp`, async": [workload("mlp"), source, "federation.mode=async", "stop.rounds=200"],
         "`million-devices`": ["million-devices"],
+        "`million-devices`, async": ["million-devices", *MILLION_ASYNC],
         "`phold`, 1,000,000 agents": ["phold", *MILLION_PHOLD],
+        "`robots`, 21 of them": [
+            "robots",
+            f"robots.earlier={[1, 2] * 10}",
+            "robots.steps=3000",
+            "expect=[]",
+        ],
     }
     yield [
         "Work",
