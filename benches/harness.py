@@ -176,8 +176,10 @@ class Bench:
     def resume(self) -> float:
         """Finishes the last run, and returns the seconds that passed before it was going again."""
         start = time.perf_counter()
-        command: Command = [self.edgetwin, "resume", self.folder, "--quiet"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
+        command: Command = [self.edgetwin, "resume", self.folder]
+        with subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ) as child:
             first = next(iter(child.stderr or []), "")
             seconds = time.perf_counter() - start
             rest = child.communicate()[1]
