@@ -95,7 +95,7 @@ pub struct TraceSettings {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", expecting = "expected \"auto\", \"per-agent\" or a number")]
 pub enum Hosts {
-    /// One for each agent up to 256 agents, and one for each thread above that.
+    /// One for each agent up to 256 agents, and above that at most one for each thread.
     #[default]
     Auto,
     /// One for each agent.

@@ -11,8 +11,10 @@ use crate::pool::SPIN;
 use crate::queue::Batch;
 use crate::shard::{Setting, Shard};
 
-/// Handing a window to another thread costs as much as this many light events.
-const WORTH_A_THREAD: usize = 128;
+/// Waiting for other threads to run a window costs as much as this many light events in all,
+const WORTH_SHARING: usize = 128;
+/// and handing one host's part over as much as this many.
+const WORTH_A_TURN: usize = 8;
 
 /// The events that have come for one host since its last order.
 pub(crate) type Inbox = SmallVec<[Batch; 1]>;
@@ -21,6 +23,8 @@ pub(crate) struct Baton {
     /// The window's end. The first window, which ends at zero, starts the agents.
     pub end: Time,
     pub setting: Arc<Setting>,
+    /// How many hosts have work in this window.
+    pub active: usize,
     /// The hosts that have yet to run, the next one last.
     pub orders: Vec<(u32, Inbox)>,
     pub reports: Reports,
@@ -50,11 +54,11 @@ impl Baton {
     }
 
     pub fn is_worth_a_thread(&self, shard: &Shard) -> bool {
-        let brought = || self.orders.iter().flat_map(|order| &order.1).map(|batch| batch.weight);
-        self.setting.backlog.is_some()
-            && shard.out.packed
-            && shard.out.hosts > 1
-            && shard.load(self.end) + brought().sum::<usize>() >= WORTH_A_THREAD
+        let shares = shard.out.packed && shard.out.hosts > 1;
+        let Some(backlog) = self.setting.backlog.as_ref().filter(|_| shares) else { return false };
+        let brought = self.orders.iter().flat_map(|order| &order.1).map(|batch| batch.weight);
+        let load = shard.load(self.end) + brought.sum::<usize>();
+        load >= WORTH_A_TURN && load * self.active.min(backlog.threads()) >= WORTH_SHARING
     }
 
     /// [`Baton::run`] on the thread that this host always has, so that hosts run side by side.

@@ -25,6 +25,8 @@ pub(crate) struct Engine {
     /// The end of the open window, and the hosts that have yet to get their orders for it.
     end: Time,
     unordered: Vec<u32>,
+    /// How many hosts have work in that window.
+    active: usize,
     observations: Vec<Observation>,
     /// A baton that has come back, whose lists can be used again.
     spare: Option<Baton>,
@@ -41,6 +43,7 @@ impl Engine {
             agenda: BTreeMap::new(),
             end: Time::ZERO,
             unordered: Vec::new(),
+            active: 0,
             observations: Vec::new(),
             spare: None,
         }
@@ -131,6 +134,7 @@ impl Engine {
         if self.control.known.now.nanos() / self.setting.layout.window.nanos() % 2 == 1 {
             self.unordered.reverse();
         }
+        self.active = self.unordered.len();
         Ok(())
     }
 
@@ -143,7 +147,13 @@ impl Engine {
             self.spare.take().map(|spare| (spare.orders, spare.reports)).unwrap_or_default();
         let hosts = self.unordered.drain(self.unordered.len().saturating_sub(most)..);
         orders.extend(hosts.map(|host| (host, std::mem::take(&mut self.mail[host as usize]))));
-        Some(Baton { end: self.end, setting: self.setting.clone(), orders, reports })
+        Some(Baton {
+            end: self.end,
+            setting: self.setting.clone(),
+            active: self.active,
+            orders,
+            reports,
+        })
     }
 
     /// Arms the faults that begin before `end`, and says whether the faults in force have changed.

@@ -64,6 +64,10 @@ pub(crate) fn lane() -> usize {
 }
 
 impl Backlog {
+    pub fn threads(&self) -> usize {
+        self.lanes.len()
+    }
+
     /// This thread's lane, and then the others.
     fn lanes(&self) -> impl Iterator<Item = &Lane> {
         let (before, from_ours) = self.lanes.split_at(LANE.get());

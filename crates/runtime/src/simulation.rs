@@ -24,7 +24,8 @@ const SCAN_AHEAD: usize = 64;
 /// How nodes are spread over ractor actors. It never changes a result.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Placement {
-    /// An actor for each node in a cast of up to 256, and an actor for each thread above that.
+    /// An actor for each node in a cast of up to 256. A larger cast has one for each thread, and
+    /// at most the square root of a 250th of its nodes: 2 for a thousand, and 63 for a million.
     #[default]
     Auto,
     /// An actor for each node.
@@ -60,7 +61,8 @@ impl Simulation {
         assert!(cast.faults.len() <= usize::from(u16::MAX), "a run has at most 65,535 faults");
         let (threads, nodes) = (options.threads.max(1), cast.roster().count());
         let hosts = match options.placement {
-            Placement::Auto if nodes > 256 => threads,
+            // Every host may have mail for every other in each window, which the supervisor sorts.
+            Placement::Auto if nodes > 256 => threads.min((nodes / 250).isqrt()),
             Placement::Auto | Placement::PerAgent => nodes,
             Placement::Hosts(hosts) => hosts,
         };
