@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::cell::is_missing;
 use super::dataset::copy_rows;
 
@@ -26,7 +28,7 @@ impl Groups {
         let mut names: Vec<String> = Vec::new();
         let mut id_of = |cell| {
             let name = tidy(cell);
-            *meanings.entry(fold_case(&name)).or_insert_with(|| {
+            *meanings.entry(fold(&name)).or_insert_with(|| {
                 names.push(name.into_owned());
                 names.len() as u32 - 1
             })
@@ -34,7 +36,7 @@ impl Groups {
         let ids = cells.map(|cell| *spellings.entry(cell).or_insert_with(|| id_of(cell))).collect();
 
         let keys: Vec<(f64, String)> = (names.iter())
-            .map(|name| (name.parse().unwrap_or(f64::INFINITY), fold_case(name)))
+            .map(|name| (name.parse().unwrap_or(f64::INFINITY), fold(name)))
             .collect();
         let mut order: Vec<usize> = (0..names.len()).collect();
         order.sort_by(|&a, &b| keys[a].0.total_cmp(&keys[b].0).then(keys[a].1.cmp(&keys[b].1)));
@@ -80,7 +82,20 @@ fn tidy(cell: &str) -> Cow<'_, str> {
     }
 }
 
-/// Single letters keep their case, since `a` and `A` are different classes of handwriting.
-fn fold_case(name: &str) -> String {
-    if name.chars().count() > 1 { name.to_lowercase() } else { name.to_owned() }
+/// One spelling for all ways to type a word. Single letters keep their case and width, since `a`
+/// and `A` are different classes of handwriting.
+fn fold(name: &str) -> String {
+    let name: String = name.nfc().collect();
+    if name.chars().count() > 1 { name.nfkc().collect::<String>().to_lowercase() } else { name }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_is_one_category_however_unicode_spells_it() {
+        let cells = ["Café", "cafe\u{301}", "ｃａｆé", "cafe", "é", "e\u{301}", "É"];
+        assert_eq!(Groups::of(cells.into_iter()).ids, [1, 1, 1, 0, 3, 3, 2]);
+    }
 }
