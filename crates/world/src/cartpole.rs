@@ -1,4 +1,4 @@
-//! A pole balanced on a cart, with the constants of Gymnasium's CartPole-v1.
+//! The cart and pole of Barto, Sutton and Anderson (1983), with the constants of Gymnasium's CartPole-v1.
 
 use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};

@@ -17,7 +17,7 @@ pub struct Krum;
 pub struct MultiKrum;
 
 /// Picks `n - 2f` updates by repeated [`Krum`], then takes the mean of each coordinate's `n - 4f`
-/// values nearest their median.
+/// values nearest their median (El Mhamdi et al. 2018).
 #[derive(Clone, Copy, Debug)]
 pub struct Bulyan;
 

@@ -1,4 +1,4 @@
-//! Deep Q-learning with replay and a target network, on returns of several steps.
+//! Deep Q-learning with replay and a target network (Mnih et al. 2015), on returns of several steps.
 
 use std::collections::VecDeque;
 
