@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::grid::Grid;
 use super::record::{ENERGY_TO_TARGET, EVENTS, TIME_TO_TARGET, VIRTUAL_TIME};
 use super::{Args, RUNS};
-use crate::files::{new_folder, write_atomically};
+use crate::files::{new_folder, read_json, write_atomically};
 use crate::origin::Origin;
 use crate::{Edgetwin, Error, Script};
 
@@ -126,8 +126,8 @@ impl Plan {
 
     /// How the sweep that the file at `path` describes differs from this one.
     fn difference(&self, path: &Path) -> &'static str {
-        let texts = [fs::read_to_string(path).unwrap_or_default(), self.identity.clone()];
-        let [stored, ours] = texts.map(|text| text.parse::<Value>().unwrap_or_default());
+        let stored: Value = read_json(path).unwrap_or_default();
+        let ours: Value = self.identity.parse().unwrap_or_default();
         let parts = [
             ("settings", "its settings differ"),
             ("seeds", "it has another number of seeds"),

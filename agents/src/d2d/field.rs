@@ -21,8 +21,6 @@ pub(super) struct Field {
     fleet: Fleet,
     channel: Channel,
     sensitivity_dbm: f32,
-    /// Beyond this, shadowing and fading would have to add three standard deviations.
-    reach_m: f64,
     stale_s: f64,
 }
 
@@ -59,6 +57,7 @@ impl Field {
         let signal = &settings.signal;
         let luck_db = 3.0 * signal.shadowing.get().hypot(signal.fading.get());
         let budget_db = signal.at_1m.get() - signal.sensitivity.get() + luck_db;
+        // Beyond this, shadowing and fading would have to add three standard deviations.
         let reach_m = 10f64.powf(budget_db / (10.0 * signal.exponent));
         Ok(Field {
             ground,
@@ -67,7 +66,6 @@ impl Field {
             fleet,
             channel: settings.channel(random::mix(stage.cast.seed(), random::key("d2d"))),
             sensitivity_dbm: signal.sensitivity.get() as f32,
-            reach_m,
             stale_s: settings.trace.as_ref().map_or(0.0, |trace| trace.stale.get()),
         })
     }
@@ -95,7 +93,7 @@ impl Field {
             return dbm.filter(|&dbm| dbm >= self.sensitivity_dbm);
         }
         let (here, there) = (self.place(a, now)?, self.place(b, now)?);
-        (here.distance(there) <= self.reach_m).then(|| self.modelled((a, here), (b, there), now))?
+        self.devices.reaches(here, there).then(|| self.modelled((a, here), (b, there), now))?
     }
 
     /// The devices that hear `node` and have no cell.

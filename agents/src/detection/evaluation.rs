@@ -2,14 +2,12 @@
 
 use edgetwin_learn::metrics::{Confusion, Roc};
 use edgetwin_learn::nn::Network;
-use edgetwin_runtime::Shared;
 
 use super::SECTION;
 use super::corpus::Corpus;
 use super::detector::{Detector, Score, Threshold, over_rows};
 use super::metrics::{self, *};
 use super::setup::Setup;
-use crate::federation::Global;
 use crate::federation::file::saved;
 use crate::figure::{Axis, Bars, Chart, Figure, Matrix, Series};
 use crate::scenario::Results;
@@ -137,11 +135,8 @@ fn recall_bars(scored: &Scored, stages: &[(&str, StageScore)]) -> Bars {
 
 fn save(setup: &Setup, Detector { classifier, anomaly }: &Detector, results: &mut Results) {
     let weights = |network: &Network, parameters: &[f32], threshold: Threshold| {
-        let model = Global { version: 0, parameters: Shared::new(parameters.to_vec()) };
-        let mut weights = saved(network, &model, &setup.corpus.split);
-        // With a version, `verify` would look for it on the ledger.
-        weights.metadata.remove("edgetwin.version");
-        weights.with_metadata("edgetwin.threshold", threshold.level.to_string())
+        saved(network, parameters, &setup.corpus.split)
+            .with_metadata("edgetwin.threshold", threshold.level.to_string())
     };
     // A federation's own model has the usual name.
     let file = if setup.has_federation { "classifier.safetensors" } else { "model.safetensors" };

@@ -3,10 +3,9 @@
 use edgetwin_learn::data::Split;
 use edgetwin_learn::nn::{Model, Weights};
 
-/// The contents of `model.safetensors`: the parameters, and how to encode inputs for them.
-pub(crate) fn saved(model: &dyn Model, global: &super::Global, data: &Split) -> Weights {
-    let mut weights = Weights::of(model, &global.parameters)
-        .with_metadata("edgetwin.version", global.version.to_string());
+/// The contents of a model's file: the parameters, and how to encode inputs for them.
+pub(crate) fn saved(model: &dyn Model, parameters: &[f32], data: &Split) -> Weights {
+    let mut weights = Weights::of(model, parameters);
     if !data.train.class_names().is_empty() {
         weights = weights.with_metadata(
             "edgetwin.classes",

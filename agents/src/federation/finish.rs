@@ -29,7 +29,9 @@ pub fn finish(setup: &Fixed<Setup>, cloud: Group, simulation: &Simulation, resul
     if !results.wanted {
         return;
     }
-    results.file("model.safetensors", file::saved(&*task.model, &global, &task.data).to_bytes());
+    let weights = file::saved(&*task.model, &global.parameters, &task.data)
+        .with_metadata("edgetwin.version", global.version.to_string());
+    results.file("model.safetensors", weights.to_bytes());
     if task.data.test.labels().is_some() {
         let chart = Logged::new(Axis::share("Accuracy")).metric(ACCURACY.name, "test accuracy");
         results.figure(

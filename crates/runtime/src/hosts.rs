@@ -80,6 +80,8 @@ struct Supervisor;
 
 struct Assignment {
     troupe: Troupe,
+    /// The most hosts that one baton goes to.
+    relay: usize,
     observer: Observer,
     back: oneshot::Sender<(Troupe, Option<Status>)>,
 }
@@ -100,15 +102,13 @@ enum ToSupervisor {
 impl SupervisorState {
     /// Opens the next window, or calls the hosts back if the run has ended or is to pause.
     fn advance(&mut self, go_on: bool) {
-        let Some(Assignment { troupe: Troupe { engine, .. }, .. }) = &mut self.assignment else {
+        let Some(Assignment { troupe: Troupe { engine, .. }, relay, .. }) = &mut self.assignment
+        else {
             return;
         };
         match go_on.then(|| engine.open_window()) {
             Some(Ok(())) => {
-                // Hosts that carry many nodes each get a baton, so that they can run side by side.
-                let packed = self.hosts.len() < engine.setting.layout.roster.count();
-                while let Some(baton) = engine.next_baton(if packed { 1 } else { HOSTS_IN_A_RELAY })
-                {
+                while let Some(baton) = engine.next_baton(*relay) {
                     let first = baton.next_host().expect("a baton has an order");
                     drop(self.hosts[first].cast(ToHost::Run(baton)));
                     self.awaited += 1;
@@ -185,6 +185,8 @@ pub(crate) fn perform(
     observer: Observer,
 ) -> (Troupe, Option<Status>) {
     let one_each = !troupe.shards[0].out.packed;
+    // Hosts that carry many nodes each get a baton, so that they can run side by side.
+    let relay = if one_each { HOSTS_IN_A_RELAY } else { 1 };
     let runtime = if threads > 1 && one_each && troupe.shards.len() >= MANY_HOSTS {
         tokio::runtime::Builder::new_multi_thread().worker_threads(threads).build()
     } else {
@@ -192,7 +194,8 @@ pub(crate) fn perform(
     };
     runtime.expect("a runtime without I/O needs nothing but threads").block_on(async {
         let (back, returned) = oneshot::channel();
-        let spawned = Actor::spawn(None, Supervisor, Assignment { troupe, observer, back }).await;
+        let spawned =
+            Actor::spawn(None, Supervisor, Assignment { troupe, relay, observer, back }).await;
         let (supervisor, stopped) = spawned.expect("unnamed actors always start");
         let result = returned.await.expect("the supervisor, a host or a monitor panicked");
         // Linked actors refer to each other, so they are freed only by being stopped.

@@ -43,6 +43,11 @@ impl Crowd {
         self.tracks[index].at(time_s)
     }
 
+    /// Whether two places are within reach of each other.
+    pub fn reaches(&self, here: Point, there: Point) -> bool {
+        here.distance(there) <= self.reach_m
+    }
+
     /// The index and place of each one within reach of `here`, in order.
     pub fn near(&self, here: Point, time_s: f64) -> impl Iterator<Item = (usize, Point)> {
         let (grid, (row, column)) = (self.grid((time_s / SPELL_S).floor()), self.cell(here));
@@ -56,7 +61,7 @@ impl Crowd {
         }
         candidates.sort_unstable();
         let placed = move |index: u32| (index as usize, self.at(index as usize, time_s));
-        candidates.into_iter().map(placed).filter(move |near| here.distance(near.1) <= self.reach_m)
+        candidates.into_iter().map(placed).filter(move |near| self.reaches(here, near.1))
     }
 
     fn cell_m(&self) -> f64 {
