@@ -13,7 +13,7 @@ cargo install --git "file://$checkout" --rev "$(git -C "$checkout" rev-parse HEA
 
 for crate in "$CARGO_TARGET_DIR"/package/edgetwin*.crate; do tar -xzf "$crate"; done
 patches=()
-for name in agents learn runtime world; do
+for name in agents learn runtime simd world; do
     patches+=(--config "patch.crates-io.edgetwin-$name.path='$(realpath edgetwin-"$name"-*)'")
 done
 cargo install --path edgetwin-[0-9]* "${patches[@]}" --root crates

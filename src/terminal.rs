@@ -19,3 +19,8 @@ pub(crate) fn progress_bar(wanted: bool, length: u64, template: &str) -> Progres
 pub(crate) fn runs_bar(wanted: bool, runs: u64) -> ProgressBar {
     progress_bar(wanted, runs, "{bar:24} {pos} of {len} runs, {eta} left  {msg}")
 }
+
+/// Prints a warning to stderr.
+pub(crate) fn warn(warning: &str) {
+    eprintln!("warning: {warning}");
+}

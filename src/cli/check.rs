@@ -4,7 +4,7 @@ use edgetwin_agents::scenario::FaultSettings;
 use edgetwin_runtime::{Cast, Time};
 
 use super::Choice;
-use crate::terminal::print;
+use crate::terminal::{print, warn};
 use crate::{Edgetwin, Error};
 
 pub(super) fn command(edgetwin: &Edgetwin, choice: &Choice) -> Result<(), Error> {
@@ -19,6 +19,7 @@ pub(super) fn command(edgetwin: &Edgetwin, choice: &Choice) -> Result<(), Error>
     lines.push(ending(&production.cast));
     lines.extend(production.expectations.iter().map(|expected| format!("expects {expected}")));
     lines.iter().for_each(|line| print(format!("  {line}")));
+    production.warnings.iter().for_each(|warning| warn(warning));
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::terminal::print;
+use crate::terminal::{print, warn};
 use crate::{
     Edgetwin, Error, RunOptions, Script, Summary, chaos, fetch, interrupt, reference, sweep, verify,
 };
@@ -163,8 +163,15 @@ impl Edgetwin {
                 if trace {
                     script.scenario.header.trace.get_or_insert_default();
                 }
-                let (folder, outcome) =
-                    self.run_into(&script, common.out.as_deref(), &common.effort.options())?;
+                let mut told = 0;
+                let mut tell = |warning: &str| {
+                    warn(warning);
+                    told += 1;
+                };
+                let options = common.effort.options();
+                let (folder, mut outcome) =
+                    self.run_aloud(&script, common.out.as_deref(), &options, &mut tell)?;
+                outcome.summary.warnings.drain(..told);
                 return summary::tell(&outcome, &folder, common.effort.quiet);
             }
             Command::Resume { dir, effort } => {

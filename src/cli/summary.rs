@@ -5,7 +5,7 @@ use std::path::Path;
 use edgetwin_runtime::Time;
 
 use crate::report::headlines;
-use crate::terminal::print;
+use crate::terminal::{print, warn};
 use crate::{Error, Outcome, RunStatus, Summary};
 
 /// Sums up a run, and turns any end but completion into an error.
@@ -29,7 +29,7 @@ pub(super) fn tell(outcome: &Outcome, folder: &Path, quiet: bool) -> Result<(), 
         }
         print(format!("report: {}", folder.join("report.html").display()));
     }
-    summary.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    summary.warnings.iter().for_each(|warning| warn(warning));
     verdict(summary, folder)
 }
 

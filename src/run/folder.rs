@@ -26,6 +26,17 @@ impl Edgetwin {
         out: Option<&Path>,
         options: &RunOptions,
     ) -> Result<(PathBuf, Outcome), Error> {
+        self.run_aloud(script, out, options, &mut |_| {})
+    }
+
+    /// [`Edgetwin::run_into`], which tells `warn` of each warning that is known before the run begins.
+    pub(crate) fn run_aloud(
+        &self,
+        script: &Script,
+        out: Option<&Path>,
+        options: &RunOptions,
+        warn: &mut dyn FnMut(&str),
+    ) -> Result<(PathBuf, Outcome), Error> {
         let existed = out.is_some_and(Path::exists);
         let folder = new_folder(out, script.name())?;
         // The scenario is stored before any data is read, so that a run killed at any point can be resumed.
@@ -39,6 +50,7 @@ impl Edgetwin {
             }
             script.explain(problem)
         })?;
+        run.production.warnings.iter().for_each(|warning| warn(warning));
         let outcome = finish_in(&folder, run, Snapshots::new(&folder, &script.scenario))?;
         Ok((folder, outcome))
     }

@@ -114,6 +114,7 @@ impl<'a> Run<'a> {
             Vec::new()
         };
         let mut results = Results::gather(&self.simulation, finishers, self.options.details);
+        results.warnings.splice(..0, self.production.warnings.iter().cloned());
         let failure = results.failure.take();
         let mut outcome = Outcome::new(
             self.scenario,

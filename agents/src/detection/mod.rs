@@ -58,6 +58,7 @@ const USUAL_LENGTH: Time = Time::from_secs(60.0);
 fn build(stage: &mut Stage) -> Result<(), Problem> {
     let setup = prepare(stage)?;
     describe(&setup, stage);
+    setup.corpus.split.warnings.iter().for_each(|warning| stage.warn(warning));
     let setup = stage.cast.fix(setup);
     let Fleet { devices, edges, .. } = setup.fleet;
     let (for_devices, for_edges) = (setup.clone(), setup.clone());
@@ -152,9 +153,6 @@ fn describe(Setup { settings, corpus, liars, .. }: &Setup, stage: &mut Stage) {
 
 fn finish(setup: &Setup, simulation: &Simulation, results: &mut Results) {
     defence::report(setup, simulation, results);
-    if setup.settings.trained_by == TrainedBy::Cloud {
-        results.warnings.extend(setup.corpus.split.warnings.iter().cloned());
-    }
     let Some(cloud) = setup.trainer.and(simulation.roster().group("cloud")) else { return };
     match &simulation.disk::<Trainer>(cloud, 0).newest {
         Some(release) => evaluation::report(setup, release.detector.get(), results),

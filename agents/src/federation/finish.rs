@@ -63,7 +63,6 @@ fn judge(setup: &Setup, simulation: &Simulation, results: &mut Results) {
 
     let attacked = metric(POISONED).is_some_and(|updates| updates > 0.0);
 
-    results.warnings.extend(setup.task.data.warnings.iter().cloned());
     if reported > used * (1.0 + 1e-6) {
         results.failure = Some((
             "energy does not add up",

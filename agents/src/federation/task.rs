@@ -111,6 +111,7 @@ impl Task {
                 Subject { model: stage.settings::<ModelSettings>().build(&data, stage)?, data }
             }
         };
+        data.warnings.iter().for_each(|warning| stage.warn(warning));
         let devices = Fleet::of(stage).devices.count();
         let shares = settings.partition.assign(
             &data,

@@ -21,6 +21,8 @@ pub struct Production {
     pub roles: Vec<&'static str>,
     /// What will run, a line for each thing.
     pub notes: Vec<String>,
+    /// What the user should know before the run begins.
+    pub warnings: Vec<String>,
     /// The metrics that tell how far the run has come, each with its value at the end.
     pub goals: Vec<Condition>,
     /// The events to trace.
@@ -87,8 +89,18 @@ impl Stage<'_> {
         let expectations = expectations.collect::<Result<_, _>>()?;
         self.cast.declare(&NETWORK_METRICS);
         let trace = header.trace.as_ref().map(|trace| self.trace_filter(trace)).transpose()?;
-        let Stage { cast, finishers, tolerances, roles, notes, goals, .. } = self;
-        Ok(Production { cast, finishers, expectations, tolerances, roles, notes, goals, trace })
+        let Stage { cast, finishers, tolerances, roles, notes, warnings, goals, .. } = self;
+        Ok(Production {
+            cast,
+            finishers,
+            expectations,
+            tolerances,
+            roles,
+            notes,
+            warnings,
+            goals,
+            trace,
+        })
     }
 
     fn trace_filter(&self, trace: &TraceSettings) -> Result<TraceFilter, Problem> {

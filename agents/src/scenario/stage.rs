@@ -38,6 +38,7 @@ pub struct Stage<'a> {
     pub(super) tolerances: Vec<Tolerance>,
     pub(super) finishers: Vec<Finisher>,
     pub(super) notes: Vec<String>,
+    pub(super) warnings: Vec<String>,
     pub(super) goals: Vec<Condition>,
 }
 
@@ -62,6 +63,7 @@ impl<'a> Stage<'a> {
             tolerances: Vec::new(),
             finishers: Vec::new(),
             notes: Vec::new(),
+            warnings: Vec::new(),
             goals: Vec::new(),
         }
     }
@@ -156,6 +158,15 @@ impl<'a> Stage<'a> {
     /// Says what will run, in a line that `edgetwin check` prints.
     pub fn describe(&mut self, line: impl Into<String>) {
         self.notes.push(line.into());
+    }
+
+    /// Says what the user should know before the run begins. `check` prints it too, and the
+    /// summary keeps it.
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        let warning = warning.into();
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
     }
 
     /// Tells the progress bar that this family is done when `metric` reaches `total`.

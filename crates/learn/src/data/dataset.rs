@@ -166,7 +166,7 @@ impl Dataset {
             Features::Floats(values) => {
                 each_row(values, size, rows).for_each(|row| batch.extend(row))
             }
-            Features::Pixels(pixels) => pulp::Arch::new().dispatch(
+            Features::Pixels(pixels) => edgetwin_simd::arch().dispatch(
                 #[inline(always)]
                 || {
                     for row in each_row(pixels, size, rows) {
