@@ -29,8 +29,18 @@ pub(crate) fn perfetto(scenario: &Scenario, outcome: &Outcome) -> Vec<u8> {
     let sent: BTreeSet<_> = outcome.trace.iter().filter_map(departure).collect();
     let arrived = outcome.trace.iter().filter_map(arrival).filter(|message| sent.contains(message));
     let flows: BTreeMap<_, u64> = arrived.zip(1..).collect();
-    for event in &outcome.trace {
-        let (track, mut entry) = describe(event, outcome);
+    let end = Time::from_secs(outcome.summary.virtual_time_s);
+    let crashes =
+        outcome.trace.iter().enumerate().filter(|(_, event)| matches!(event.what, Traced::Crashed));
+    let crashes: BTreeMap<_, _> =
+        crashes.map(|(place, event)| ((event.agent, place), event.at)).collect();
+    for (place, event) in outcome.trace.iter().enumerate() {
+        let next_crash = crashes.range((event.agent, place)..=(event.agent, usize::MAX)).next();
+        let cut = next_crash.map_or(end, |(_, &at)| at);
+        if matches!(event.what, Traced::Busy { from, .. } if from >= cut) {
+            continue;
+        }
+        let (track, mut entry) = describe(event, cut, outcome);
         for (end, message) in [("flow_out", departure(event)), ("flow_in", arrival(event))] {
             if let Some(flow) = message.and_then(|message| flows.get(&message)) {
                 (entry["bind_id"], entry[end]) = (json!(flow), json!(true));
@@ -41,7 +51,6 @@ pub(crate) fn perfetto(scenario: &Scenario, outcome: &Outcome) -> Vec<u8> {
     }
 
     let filter = scenario.header.trace.clone().unwrap_or_default();
-    let end = Time::from_secs(outcome.summary.virtual_time_s);
     let first = filter.from.map_or(Time::ZERO, |from| from.time());
     let last = filter.until.map_or(end, |until| until.time().min(end));
     let title = || "faults and marks".to_owned();
@@ -74,15 +83,15 @@ fn arrival(event: &TraceEvent) -> Option<(AgentId, u64)> {
     Some((from, number))
 }
 
-/// The track and the entry of `event`.
-fn describe(event: &TraceEvent, outcome: &Outcome) -> (&'static str, Value) {
+/// The track and the entry of `event`. Work that it books goes on no longer than `cut`.
+fn describe(event: &TraceEvent, cut: Time, outcome: &Outcome) -> (&'static str, Value) {
     let name = |agent| outcome.roster.name(agent);
     let (verb, mut details) = match event.what {
         Traced::Busy { activity: Activity::Computing, from, until } => {
-            return ("CPU", slice("computing", from, until));
+            return ("CPU", slice("computing", from, until.min(cut)));
         }
         Traced::Busy { activity: Activity::Sending, from, until } => {
-            return ("link", slice("sending", from, until));
+            return ("link", slice("sending", from, until.min(cut)));
         }
         Traced::Sent { to, bytes, .. } => ("send", json!({ "to": name(to), "bytes": bytes })),
         Traced::Received { from, .. } => ("receive", json!({ "from": name(from) })),

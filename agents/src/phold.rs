@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::scenario::quantity::Duration;
-use crate::scenario::{Family, Problem, Section, Stage};
+use crate::scenario::{Family, MemoryNeed, Problem, Section, Stage};
 
 /// This family's registration.
 pub const FAMILY: Family = Family {
@@ -16,6 +16,9 @@ pub const FAMILY: Family = Family {
     metrics: &[],
     build,
 };
+
+const USUAL_LENGTH: Time = Time::from_millis(200);
+const BYTES_FOR_AN_AGENT: f64 = 200.0;
 
 /// The PHOLD benchmark. It runs until `stop.time`, or for 200 ms.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -40,6 +43,8 @@ impl Default for Settings {
 struct Process {
     peers: Addresses<()>,
     mean_delay: Time,
+    /// When it stops passing messages on.
+    until: Time,
 }
 
 impl Agent for Process {
@@ -51,6 +56,9 @@ impl Agent for Process {
     }
 
     fn handle(&mut self, (): (), cx: &mut Context<Self>) {
+        if cx.now() >= self.until {
+            return;
+        }
         let mut rng = cx.rng("hop");
         // Any agent but this one, since a message to itself would take no time.
         let peer = rng.random_range(0..self.peers.count() - 1);
@@ -66,12 +74,19 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     let settings: &Settings = stage.settings();
     let (link, mean_delay) =
         (Link::with_latency(settings.latency.time()), settings.mean_delay.time());
+    stage.need_memory(MemoryNeed {
+        bytes: settings.agents as f64 * BYTES_FOR_AN_AGENT,
+        key: "phold.agents",
+        holds: format!("{} agents and their messages", settings.agents),
+        help: "lower it",
+    })?;
     let group = stage.cast.group("process", settings.agents, |_| link);
     let peers = stage.cast.addresses::<Process>(group);
-    stage.cast.add(group, move |_| Process { peers, mean_delay });
     if stage.cast.stop.time == Time::NEVER {
-        stage.cast.stop.time = Time::from_millis(200);
+        stage.cast.stop.least = USUAL_LENGTH;
     }
-    stage.describe(format!("PHOLD with {} agents for {}", settings.agents, stage.cast.stop.time));
+    let until = stage.scenario.header.stop.time.map_or(USUAL_LENGTH, |time| time.time());
+    stage.cast.add(group, move |_| Process { peers, mean_delay, until });
+    stage.describe(format!("PHOLD with {} agents for {until}", settings.agents));
     Ok(())
 }

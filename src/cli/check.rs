@@ -39,8 +39,9 @@ fn ending(cast: &Cast) -> String {
     if cast.stop.time != Time::NEVER {
         ends.push(format!("at {}", cast.stop.time));
     }
-    if !cast.watched().is_empty() {
-        ends.push(format!("when all of these have finished: {}", cast.watched().join(", ")));
+    let awaited: Vec<_> = cast.awaited().collect();
+    if !awaited.is_empty() {
+        ends.push(format!("when all of these have finished: {}", awaited.join(", ")));
     }
     format!("ends {}", ends.join(", or "))
 }

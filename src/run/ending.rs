@@ -2,11 +2,15 @@
 
 use edgetwin_runtime::{Failure, Options, Simulation, Status, Time, TraceFilter, Traced};
 
-use super::{Outcome, Run, RunStatus};
+use super::{Halt, Outcome, Run, RunStatus};
 use crate::parallel::thread_count;
 
 /// How many of the events before a broken invariant its reason shows.
 const EVENTS_SHOWN: usize = 16;
+/// How many of the faults that never lift a stall's reason names.
+const FAULTS_SHOWN: usize = 8;
+/// The cause of a failure that says nothing of the scenario, but only of the machine.
+pub(crate) const OUT_OF_MEMORY: &str = "out of memory";
 
 pub(super) struct Ending {
     pub status: RunStatus,
@@ -18,47 +22,83 @@ impl Run<'_> {
     /// Why the run did not complete, if it did not. This may move the simulation past its end.
     pub(super) fn ending(
         &mut self,
-        status: Option<Status>,
+        halt: Halt,
         at_end: Option<(&str, String)>,
-        outcome: &Outcome,
+        outcome: &mut Outcome,
     ) -> Option<Ending> {
-        let status = match status {
-            Some(Status::TimeUp) => self.simulation.probe().unwrap_or(Status::Completed),
-            Some(status) => status,
-            None => {
-                let reason = format!("interrupted at {} of virtual time", self.simulation.now());
-                return Some(Ending {
-                    status: RunStatus::Interrupted,
-                    cause: "interrupt".to_owned(),
-                    reason,
-                });
+        let halt = match halt {
+            Halt::Ended(Status::TimeUp) => self.probe(&mut outcome.summary.warnings),
+            halt => halt,
+        };
+        let now = self.simulation.now();
+        let (status, cause, reason) = match (halt, at_end) {
+            (Halt::Interrupted, _) => {
+                let reason = format!("interrupted at {now} of virtual time");
+                (RunStatus::Interrupted, "interrupt".to_owned(), reason)
+            }
+            (Halt::OutOfMemory(limit), _) => {
+                let reason = format!(
+                    "{OUT_OF_MEMORY} at {now} of virtual time: the process holds more than {limit}"
+                );
+                (RunStatus::Failed, OUT_OF_MEMORY.to_owned(), reason)
+            }
+            (Halt::Ended(Status::Failed(failure)), _) => {
+                (RunStatus::Failed, failure.cause.clone(), self.describe(&failure))
+            }
+            // A model that has not learned is to be expected of a stall, but a broken account is not.
+            (Halt::Ended(status), Some((cause, detail)))
+                if status == Status::Completed || cause.starts_with("energy") =>
+            {
+                (RunStatus::Failed, cause.to_owned(), format!("{cause}: {detail}"))
+            }
+            (Halt::Ended(Status::Stalled { family, since }), _) => {
+                let reason =
+                    format!("{family} has made no progress since {since}{}", self.hindrances());
+                (RunStatus::Stalled, format!("{family} stalled"), reason)
+            }
+            (Halt::Ended(Status::OutOfReach { since }), _) => {
+                let when = self.scenario.header.stop.when.as_deref().unwrap_or_default();
+                let reason = format!(
+                    "`{when}` has come no nearer since {since}, and nothing else can end the run; add stop.rounds or stop.time"
+                );
+                (RunStatus::Stalled, "stop.when out of reach".to_owned(), reason)
+            }
+            (Halt::Ended(Status::Completed | Status::TimeUp), _) => {
+                return self.unmet_expectations(outcome);
             }
         };
-        match status {
-            Status::Stalled { family, since } => {
-                let waiting: String =
-                    self.simulation.waiting().iter().map(|line| format!("\n  {line}")).collect();
-                let reason = format!("{family} has made no progress since {since}{waiting}");
-                Some(Ending {
-                    status: RunStatus::Stalled,
-                    cause: format!("{family} stalled"),
-                    reason,
-                })
+        Some(Ending { status, cause, reason })
+    }
+
+    /// Runs on past the stop time, to see whether every family is alive. Nothing else that happens
+    /// then belongs to the run.
+    fn probe(&mut self, warnings: &mut Vec<String>) -> Halt {
+        self.simulation.begin_probe();
+        let why = match self.run_until(None) {
+            Some(Halt::Ended(Status::TimeUp)) => "a fault lifts only much later",
+            Some(Halt::OutOfMemory(_)) => "memory ran out",
+            Some(Halt::Ended(Status::Completed | Status::Failed(_))) | None => {
+                return Halt::Ended(Status::Completed);
             }
-            Status::Failed(failure) => Some(Ending {
-                status: RunStatus::Failed,
-                reason: self.describe(&failure),
-                cause: failure.cause,
-            }),
-            Status::Completed | Status::TimeUp => match at_end {
-                Some((cause, detail)) => Some(Ending {
-                    status: RunStatus::Failed,
-                    cause: cause.to_owned(),
-                    reason: format!("{cause}: {detail}"),
-                }),
-                None => self.unmet_expectations(outcome),
-            },
-        }
+            Some(halt) => return halt,
+        };
+        let silent = self.simulation.unfinished().collect::<Vec<_>>().join(", ");
+        warnings.push(format!("{silent} made no progress at the stop time, and whether it would again is not known, as {why}"));
+        Halt::Ended(Status::Completed)
+    }
+
+    /// Who waits for what, and what stands in the way for good, each on a line of its own.
+    fn hindrances(&self) -> String {
+        let mut lines = self.simulation.waiting();
+        let diagnoses = self.production.diagnoses.iter();
+        lines.extend(diagnoses.filter_map(|diagnose| diagnose(&self.simulation)));
+        let faults = self.scenario.header.faults.iter().zip(self.simulation.faults());
+        let lasting = faults.filter_map(|(fault, record)| {
+            let from = record.as_ref().filter(|record| record.until == Time::NEVER)?.from;
+            Some(format!("the {} fault on {} has lasted since {from}", fault.kind, fault.target))
+        });
+        lines.extend(lasting.take(FAULTS_SHOWN));
+        lines.iter().map(|line| format!("\n  {line}")).collect()
     }
 
     fn unmet_expectations(&self, outcome: &Outcome) -> Option<Ending> {
@@ -102,7 +142,7 @@ impl Run<'_> {
         let options =
             Options { threads: thread_count(self.options.threads), trace, ..Options::default() };
         let mut replay = Simulation::new(production.cast, options);
-        replay.run_while(|_| !crate::interrupt::requested())?;
+        replay.run();
         let name = |id| replay.roster().name(id);
         let lines = replay.trace().filter_map(|event| {
             let what = match event.what {

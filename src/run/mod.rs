@@ -2,17 +2,21 @@
 
 mod ending;
 mod folder;
+mod memory;
 mod outcome;
 mod progress;
 mod snapshot;
+mod warnings;
 
 use std::cell::Cell;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use edgetwin_agents::scenario::{Problem, Production, Results, Scenario};
+use edgetwin_agents::scenario::{MemoryLimit, Problem, Production, Results, Scenario};
 use edgetwin_runtime::{Options, Simulation, Status};
 pub use outcome::{FaultSummary, Outcome, RunStatus, Summary, Timing};
 
+use self::memory::{Gauge, Reservation};
 use self::progress::Progress;
 use self::snapshot::Snapshots;
 use crate::parallel::thread_count;
@@ -41,6 +45,14 @@ struct Run<'a> {
     declared: Vec<edgetwin_runtime::Metric>,
     progress: Progress,
     timing: Timing,
+    _memory: Reservation,
+}
+
+/// Why a stretch of a run came to a halt.
+enum Halt {
+    Ended(Status),
+    Interrupted,
+    OutOfMemory(MemoryLimit),
 }
 
 impl Edgetwin {
@@ -67,6 +79,7 @@ impl<'a> Run<'a> {
     ) -> Result<Self, Problem> {
         let (start, loader) = (Instant::now(), edgetwin.loader());
         let mut production = edgetwin.registry.produce(scenario, &loader, options.details)?;
+        let _memory = Reservation::new(production.memory_bytes, &scenario.header);
         let progress = Progress::new(&production, options.progress);
         let cast = std::mem::take(&mut production.cast);
         let declared = cast.metrics().to_vec();
@@ -78,43 +91,67 @@ impl<'a> Run<'a> {
         let load_s = loader.spent.get().as_secs_f64();
         let timing =
             Timing { load_s, setup_s: start.elapsed().as_secs_f64() - load_s, ..Timing::default() };
-        Ok(Run { edgetwin, scenario, options, simulation, production, declared, progress, timing })
+        Ok(Run {
+            edgetwin,
+            scenario,
+            options,
+            simulation,
+            production,
+            declared,
+            progress,
+            timing,
+            _memory,
+        })
     }
 
     /// Runs until the end or an interrupt, taking snapshots on the way.
     fn perform(mut self, mut snapshots: Option<&mut Snapshots>) -> Outcome {
         let start = Instant::now();
-        let status = loop {
-            let pause = snapshots.as_ref().map(|snapshots| snapshots.due());
-            let mut progress = self.progress.clone();
-            let status = self.simulation.run_while(move |pulse| {
-                progress.show(pulse);
-                !interrupt::requested() && pause.is_none_or(|pause| Instant::now() < pause)
-            });
-            let interrupted = interrupt::requested();
-            if let (None, Some(snapshots)) = (&status, &mut snapshots) {
+        let halt = loop {
+            let halt = self.run_until(snapshots.as_ref().map(|snapshots| snapshots.due()));
+            if let (None | Some(Halt::Interrupted), Some(snapshots)) = (&halt, &mut snapshots) {
                 snapshots.take(&self.simulation);
             }
-            if status.is_some() || interrupted {
-                break status;
+            if let Some(halt) = halt {
+                break halt;
             }
         };
-        self.progress.clear();
         self.timing.simulate_s = start.elapsed().as_secs_f64();
         self.timing.busy_s = self.timing.simulate_s + self.simulation.pooled_s();
-        self.conclude(status)
+        self.conclude(halt)
     }
 
-    /// `status` is `None` after an interrupt, when the families are not asked for their results.
-    fn conclude(mut self, status: Option<Status>) -> Outcome {
+    /// Runs until something halts it, or else until the real time `pause`.
+    fn run_until(&mut self, pause: Option<Instant>) -> Option<Halt> {
+        let mut progress = self.progress.clone();
+        let mut gauge = Gauge::new(&self.scenario.header);
+        let passed = Arc::new(OnceLock::new());
+        let noted = passed.clone();
+        let status = self.simulation.run_while(move |pulse| {
+            let now = Instant::now();
+            progress.show(pulse, now);
+            let has_memory = gauge.passed(now).map(|limit| noted.set(limit)).is_none();
+            has_memory && !interrupt::requested() && pause.is_none_or(|pause| now < pause)
+        });
+        match (status, passed.get()) {
+            (Some(status), _) => Some(Halt::Ended(status)),
+            (None, Some(&limit)) => Some(Halt::OutOfMemory(limit)),
+            (None, None) => interrupt::requested().then_some(Halt::Interrupted),
+        }
+    }
+
+    /// The families are asked for their results only if the run has come to its own end.
+    fn conclude(mut self, halt: Halt) -> Outcome {
         let start = Instant::now();
-        let finishers = if status.is_some() {
-            std::mem::take(&mut self.production.finishers)
-        } else {
-            Vec::new()
-        };
+        let has_ended = matches!(halt, Halt::Ended(_));
+        let mut finishers = std::mem::take(&mut self.production.finishers);
+        finishers.retain(|_| has_ended);
         let mut results = Results::gather(&self.simulation, finishers, self.options.details);
         results.warnings.splice(..0, self.production.warnings.iter().cloned());
+        if has_ended {
+            let is_whole = matches!(halt, Halt::Ended(Status::Completed | Status::TimeUp));
+            results.warnings.extend(self.warnings(&results.metrics, is_whole));
+        }
         let failure = results.failure.take();
         let mut outcome = Outcome::new(
             self.scenario,
@@ -122,11 +159,12 @@ impl<'a> Run<'a> {
             results,
             std::mem::take(&mut self.declared),
         );
-        if let Some(ending) = self.ending(status, failure, &outcome) {
+        if let Some(ending) = self.ending(halt, failure, &mut outcome) {
             outcome.summary.status = ending.status;
             outcome.summary.reason = Some(ending.reason);
             outcome.cause = Some(ending.cause);
         }
+        self.progress.clear();
         outcome.summary.timing = Timing { finish_s: start.elapsed().as_secs_f64(), ..self.timing };
         outcome
     }

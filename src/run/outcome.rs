@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 pub enum RunStatus {
     /// It reached its end, alive, and met every expectation.
     Completed,
-    /// A family stopped making progress.
+    /// A family stopped making progress, or the run stopped getting nearer to `stop.when`.
     Stalled,
-    /// An invariant broke, an expectation was not met, or an agent panicked or gave up.
+    /// An invariant broke, an expectation was not met, an agent panicked or gave up, or memory ran out.
     Failed,
     /// The user stopped it.
     Interrupted,
@@ -119,20 +119,14 @@ impl Outcome {
         results: Results,
         declared: Vec<Metric>,
     ) -> Self {
-        let Results { metrics, figures, files, mut warnings, .. } = results;
+        let Results { metrics, figures, files, warnings, .. } = results;
         let tally = simulation.tally();
-        let faults = scenario.header.faults.iter().enumerate().map(|(number, fault)| {
-            let (kind, target, hits) = (fault.kind, fault.target.to_string(), tally.hits(number));
-            if hits == 0 {
-                let why = if simulation.faults()[number].is_some() {
-                    "found nothing to act on"
-                } else {
-                    "never began"
-                };
-                warnings.push(format!("the {kind} fault on {target} {why}: 0 hits"));
-            }
-            FaultSummary { kind, target, hits }
-        });
+        let faults =
+            scenario.header.faults.iter().enumerate().map(|(number, fault)| FaultSummary {
+                kind: fault.kind,
+                target: fault.target.to_string(),
+                hits: tally.hits(number),
+            });
         let faults = faults.collect();
         let finite = metrics.values().filter(|(_, value)| value.is_finite());
         let summary = Summary {
@@ -150,8 +144,7 @@ impl Outcome {
             timing: Timing::default(),
         };
         let (roster, faults) = (simulation.roster().clone(), simulation.faults().to_vec());
-        let (timeline, trace) =
-            (simulation.timeline().clone(), simulation.trace().cloned().collect());
+        let (timeline, trace) = (simulation.timeline(), simulation.trace().cloned().collect());
         Outcome {
             summary,
             cause: None,

@@ -77,6 +77,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     cast.add(twin_node, move |_| Twin::new(for_twin.clone()));
     cast.monitor(Record::new(count));
     cast.watch(NAME);
+    stage.ends_by_itself(NAME);
 
     stage.tolerate(Tolerance {
         group: sensor_nodes,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::feasibility;
 use super::setup::Setup;
 use crate::federation::plan::{Receipt, Report};
+use crate::fleet::{COMPUTE_ENERGY, SEND_ENERGY};
 use crate::radio::{Metering, Peer};
 
 /// What the planner states.
@@ -19,24 +20,29 @@ pub enum Event {
 }
 
 impl Event {
-    /// States this, with a reading of the radio's meter: the Nth event goes with the Nth reading.
+    /// States this, with readings of the devices' energy. The Nth event goes with the radio
+    /// meter's Nth reading.
     pub fn state(self, cx: &mut Scope) {
         cx.fact(self);
         cx.fact(Metering::Read);
+        cx.record_total(COMPUTE_ENERGY);
+        cx.record_total(SEND_ENERGY);
     }
 }
 
 /// What one plan took.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Round {
+    /// The times between which its energy lies.
+    pub began: Time,
     pub ended: Time,
     pub planned: Outcome,
     /// Download, training, upload, and the rest until the commit: of the slowest update in a
     /// synchronous round, and otherwise the means.
     pub seconds: [f64; 4],
-    /// The energy of training on devices, and on edge servers.
-    pub training_j: [f64; 2],
-    /// The meter's readings between which its radio energy lies.
+    /// The energy of training on edge servers.
+    pub edge_training_j: f64,
+    /// The radio meter's readings at those times.
     pub readings: (usize, usize),
     pub updates: usize,
     /// The samples trained on devices, and on edge servers.
@@ -48,8 +54,9 @@ pub struct Round {
 pub struct Audit {
     setup: Fixed<Setup>,
     events: usize,
-    /// The reading up to which energy belongs to a round already.
+    /// The reading up to which energy belongs to a round already, and its time.
     accounted: usize,
+    accounted_at: Time,
     planned: Outcome,
     pub rounds: Vec<Round>,
     /// The twins' mean error in decibels at each plan.
@@ -64,6 +71,9 @@ impl Monitor for Audit {
     fn observe(&mut self, at: Time, _: AgentId, event: &Event) -> Result<(), Violation> {
         match event {
             Event::Planned(problem, plan) => {
+                if self.events == 0 {
+                    self.accounted_at = at;
+                }
                 feasibility::check(problem, plan)
                     .map_err(|detail| Violation::new("feasible plan", detail))?;
                 self.twin_errors.push((at, self.twin_error(problem, at.secs())));
@@ -74,6 +84,7 @@ impl Monitor for Audit {
             Event::Measured(report) => {
                 self.rounds.push(self.measure(report, at));
                 self.accounted = self.events;
+                self.accounted_at = at;
             }
         }
         self.events += 1;
@@ -84,7 +95,16 @@ impl Monitor for Audit {
 impl Audit {
     pub fn new(setup: Fixed<Setup>) -> Self {
         let (planned, rounds, twin_errors, plan) = Default::default();
-        Audit { setup, events: 0, accounted: 0, planned, rounds, twin_errors, plan }
+        Audit {
+            setup,
+            events: 0,
+            accounted: 0,
+            accounted_at: Time::ZERO,
+            planned,
+            rounds,
+            twin_errors,
+            plan,
+        }
     }
 
     /// How far the twins are out on the link that each takes to be its device's strongest.
@@ -100,11 +120,19 @@ impl Audit {
 
     fn measure(&self, report: &Report, ended: Time) -> Round {
         let (updates, readings) = (report.updates.len(), (self.accounted, self.events));
-        let mut round =
-            Round { ended, planned: self.planned, readings, updates, ..Round::default() };
+        let mut round = Round {
+            began: self.accounted_at,
+            ended,
+            planned: self.planned,
+            readings,
+            updates,
+            ..Round::default()
+        };
         for (receipt, _) in &report.updates {
             let place = usize::from(receipt.raw_bytes > 0);
-            round.training_j[place] += receipt.compute_j;
+            if receipt.raw_bytes > 0 {
+                round.edge_training_j += receipt.compute_j;
+            }
             round.samples[place] += u64::from(receipt.samples);
             round.raw_bytes += receipt.raw_bytes;
         }

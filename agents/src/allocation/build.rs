@@ -14,7 +14,7 @@ use crate::a3c::{Crew, Machines, Trained};
 use crate::federation::plan::{self, PlanRequest};
 use crate::federation::task::Task;
 use crate::federation::{self, Mode};
-use crate::fleet::Fleet;
+use crate::fleet::{COMPUTE_ENERGY, Fleet, SEND_ENERGY};
 use crate::ledger::Connection;
 use crate::radio::{InCell, Meter, PLANNABLE, Terrain};
 use crate::scenario::quantity::Spread;
@@ -74,6 +74,8 @@ pub fn build(stage: &mut Stage) -> Result<(), Problem> {
     cast.add(cloud, move |_| Planner::new(for_cloud.clone()));
     cast.monitor(Audit::new(setup.clone()));
     cast.monitor(Meter::default());
+    cast.follow(COMPUTE_ENERGY);
+    cast.follow(SEND_ENERGY);
     let planner = plan::Planner(cast.port::<Planner, PlanRequest>(cloud).at(0));
     stage.provide(planner);
     stage.on_finish(move |simulation, results| finish::finish(&setup, simulation, results));

@@ -1,5 +1,7 @@
 //! The family's final metrics, figures and policy file.
 
+use std::collections::BTreeMap;
+
 use edgetwin_runtime::{Simulation, Time};
 use edgetwin_world::allocation::{Outcome, Share};
 
@@ -10,6 +12,7 @@ use super::planner::{Disk, Planner};
 use super::settings::Kind;
 use super::setup::Setup;
 use crate::figure::{Axis, Bars, Chart, Figure, Logged, Series};
+use crate::fleet::{COMPUTE_ENERGY, SEND_ENERGY};
 use crate::radio::{Meter, Peer};
 use crate::scenario::Results;
 
@@ -20,7 +23,15 @@ const SHOWN_ROUNDS: usize = 12;
 
 pub fn finish(setup: &Setup, simulation: &Simulation, results: &mut Results) {
     let (audit, meter): (&Audit, &Meter) = (simulation.monitor(), simulation.monitor());
-    let joules: Vec<_> = audit.rounds.iter().map(|round| joules(setup, round, meter)).collect();
+    let readings = [COMPUTE_ENERGY, SEND_ENERGY].map(|total| {
+        results
+            .metrics
+            .series(total.name)
+            .map(|row| (row.at, row.value))
+            .collect::<BTreeMap<_, _>>()
+    });
+    let joules: Vec<_> =
+        audit.rounds.iter().map(|round| joules(setup, round, &readings, meter)).collect();
     for (round, joules) in audit.rounds.iter().zip(&joules) {
         record(setup, round, joules, results);
     }
@@ -61,11 +72,17 @@ pub fn finish(setup: &Setup, simulation: &Simulation, results: &mut Results) {
 }
 
 /// A round's energy on devices, servers, uploads and status; outside sync mode, an update's.
-fn joules(setup: &Setup, round: &Round, meter: &Meter) -> [f64; 4] {
-    let (before, after) = (meter.readings[round.readings.0], meter.readings[round.readings.1]);
-    let [on_devices, on_servers] = round.training_j;
-    let all =
-        [on_devices, on_servers, after.bulk_j - before.bulk_j, after.short_j - before.short_j];
+fn joules(
+    setup: &Setup,
+    round: &Round,
+    readings: &[BTreeMap<Time, f64>; 2],
+    meter: &Meter,
+) -> [f64; 4] {
+    let [computing, sending] =
+        readings.each_ref().map(|spent| spent[&round.ended] - spent[&round.began]);
+    let status =
+        (meter.readings_j[round.readings.1] - meter.readings_j[round.readings.0]).min(sending);
+    let all = [computing, round.edge_training_j, sending - status, status];
     all.map(|joules| if setup.synchronous { joules } else { joules / round.updates as f64 })
 }
 

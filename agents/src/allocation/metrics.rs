@@ -3,7 +3,7 @@
 use edgetwin_runtime::Metric;
 
 const fn each_round(name: &'static str, about: &'static str) -> Metric {
-    Metric::mean(name, about).logged(true)
+    Metric::mean(name, about).logged(true).at_end()
 }
 
 pub const COST: Metric = each_round(
@@ -18,28 +18,34 @@ pub const LATENCY: Metric = each_round(
 .headline();
 pub const ENERGY: Metric = each_round(
     "allocation.energy_j",
-    "A round's energy for training, uploads and status messages; outside sync mode, an update's.",
+    "What devices spent in a round on computing and sending, and servers on training; outside sync mode, an update's.",
 )
 .headline();
 pub const STATUS_ENERGY: Metric =
-    Metric::mean("allocation.status_energy_j", "The part of that spent on short messages.");
+    Metric::mean("allocation.status_energy_j", "The part of that spent on short messages.")
+        .at_end();
 pub const REWARD: Metric =
-    Metric::mean("allocation.reward", "Minus the cost, with the bonus for keeping to the limits.");
+    Metric::mean("allocation.reward", "Minus the cost, with the bonus for keeping to the limits.")
+        .at_end();
 pub const PLANNED_LATENCY: Metric = Metric::mean(
     "allocation.planned_latency_s",
     "The delay that the formulas expected of a synchronous round, without the ledger's.",
-);
+)
+.at_end();
 pub const PLANNED_ENERGY: Metric = Metric::mean(
     "allocation.planned_energy_j",
     "The energy that they expected of it, without status messages.",
-);
+)
+.at_end();
 pub const LOCAL_SHARE: Metric =
     Metric::mean("allocation.local_share", "The share of samples trained on their own devices.")
-        .share();
+        .share()
+        .at_end();
 pub const RAW_BYTES: Metric =
-    Metric::sum("allocation.raw_bytes", "Raw data that left devices in the measured rounds.");
+    Metric::sum("allocation.raw_bytes", "Raw data that left devices in the measured rounds.")
+        .at_end();
 pub const PARTICIPANTS: Metric =
-    Metric::mean("allocation.participants", "The updates that came of one plan.");
+    Metric::mean("allocation.participants", "The updates that came of one plan.").at_end();
 pub const TWIN_ERROR: Metric = each_round(
     "allocation.twin_error",
     "The mean error, in dB, of the gain that twins give for their strongest link at each plan.",

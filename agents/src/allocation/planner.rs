@@ -63,6 +63,8 @@ pub struct Planner {
     picture: Picture,
     /// Who waits for a plan.
     asker: Option<Address<Plan>>,
+    /// The fewest devices that a plan needs.
+    fewest: usize,
     /// The open poll, and the servers that have answered it.
     poll: Option<(Time, BTreeSet<u32>)>,
     /// How many times the wait for answers has doubled since a poll last had any.
@@ -88,7 +90,8 @@ impl Agent for Planner {
 
     fn handle(&mut self, message: ToPlanner, cx: &mut Context<Self>) {
         match message {
-            ToPlanner::Request(PlanRequest { reply, report, last }) => {
+            ToPlanner::Request(PlanRequest { reply, report, fewest, last }) => {
+                self.fewest = fewest;
                 if let Some(report) = report {
                     Event::Measured(report).state(cx);
                 }
@@ -124,6 +127,7 @@ impl Planner {
             queues: EnergyQueues::new(lyapunov.trade_off, lyapunov.budget),
             setup,
             asker: None,
+            fewest: 0,
             poll: None,
             backoff: 0,
             surveys: 0,
@@ -169,7 +173,8 @@ impl Planner {
         let (setup, untrained) = (&*self.setup, self.untrained(cx));
         let fresh = |status: &Status| setup.is_fresh(status, poll);
         let up = |edge| answered.contains(&edge);
-        let problem = self.picture.problem(setup.system, untrained.is_none(), fresh, up);
+        let mut problem = self.picture.problem(setup.system, untrained.is_none(), fresh, up);
+        problem.involve(self.fewest);
         let available = problem.available().count();
         if untrained.is_some() && available > 0 && 2 * available < problem.devices.len() {
             self.surveys += 1;

@@ -1,6 +1,6 @@
 //! The router on an edge server, where trails end and the way back to each device is kept.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use edgetwin_runtime::{Agent, AgentId, Context, Fixed, Padding, Parcel, Time};
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,8 @@ pub(super) enum ToGateway {
     /// A device's own packet, with when it was sent.
     Packet(Time, Padding),
     Advertise,
+    /// The oldest parcel that waits for a way to this device has waited long enough.
+    Overdue(AgentId),
 }
 
 impl From<Parcel> for ToGateway {
@@ -45,6 +47,8 @@ impl From<Air> for ToGateway {
 pub(super) struct Gateway {
     mesh: Fixed<Mesh>,
     trails: BTreeMap<AgentId, Trail>,
+    /// The parcels for each device to which no way is known yet, with when each came.
+    unrouted: BTreeMap<AgentId, VecDeque<(Time, Parcel)>>,
     transceiver: Transceiver,
 }
 
@@ -63,7 +67,8 @@ impl Agent for Gateway {
             ToGateway::Outgoing(parcel) => self.send_down(parcel, cx),
             ToGateway::Air(message) => self.hear(message, cx),
             ToGateway::Up(trail, parcel) => self.receive(trail, parcel, cx),
-            ToGateway::Trail(trail) => self.remember(trail),
+            ToGateway::Trail(trail) => self.remember(trail, cx),
+            ToGateway::Overdue(device) => self.give_up(device, cx),
             ToGateway::Down(mut nodes, parcel) => {
                 nodes.pop();
                 self.transceiver.queue(Load::Down(nodes, parcel), cx);
@@ -85,7 +90,12 @@ impl Agent for Gateway {
 
 impl Gateway {
     pub fn new(mesh: Fixed<Mesh>) -> Self {
-        Gateway { mesh, trails: BTreeMap::new(), transceiver: Transceiver::default() }
+        Gateway {
+            mesh,
+            trails: BTreeMap::new(),
+            unrouted: BTreeMap::new(),
+            transceiver: Transceiver::default(),
+        }
     }
 
     fn route(&self, now: Time) -> Route {
@@ -127,23 +137,64 @@ impl Gateway {
                 cx.send(server, ToGateway::Trail(trail.clone()));
             }
         }
-        self.remember(trail);
+        self.remember(trail, cx);
     }
 
-    fn remember(&mut self, trail: Trail) {
-        if self.trails.get(&trail.nodes[0]).is_none_or(|known| known.began <= trail.began) {
-            self.trails.insert(trail.nodes[0], trail);
+    fn remember(&mut self, trail: Trail, cx: &mut Context<Self>) {
+        let device = trail.nodes[0];
+        if self.trails.get(&device).is_none_or(|known| known.began <= trail.began) {
+            self.trails.insert(device, trail);
         }
+        for (_, parcel) in self.unrouted.remove(&device).unwrap_or_default() {
+            self.send_down(parcel, cx);
+        }
+    }
+
+    /// How long a device that has just started may take to find a link and say so.
+    fn patience(&self) -> Time {
+        let settings = &self.mesh.settings;
+        settings.scan.time() * 2.0 + settings.advert_every.time() * 2.0 + settings.hold.time()
+    }
+
+    fn await_trail(&mut self, parcel: Parcel, cx: &mut Context<Self>) {
+        let device = parcel.to();
+        let waiting = self.unrouted.entry(device).or_default();
+        if waiting.len() >= link::QUEUE {
+            return cx.record(DROPPED, 1.0);
+        }
+        waiting.push_back((cx.now(), parcel));
+        cx.after(self.patience(), ToGateway::Overdue(device));
+    }
+
+    /// The device may have come into a cell meanwhile, which leaves no trail.
+    fn give_up(&mut self, device: AgentId, cx: &mut Context<Self>) {
+        let (patience, now) = (self.patience(), cx.now());
+        let Some(waiting) = self.unrouted.get_mut(&device) else { return };
+        let Some((_, parcel)) = waiting.pop_front_if(|first| first.0 + patience <= now) else {
+            return;
+        };
+        if waiting.is_empty() {
+            self.unrouted.remove(&device);
+        }
+        if self.is_covered(device, now) {
+            self.mesh.pass_to_radio(parcel, cx)
+        } else {
+            cx.record(DROPPED, 1.0)
+        }
+    }
+
+    fn is_covered(&self, device: AgentId, now: Time) -> bool {
+        let device = self.mesh.fleet.devices.index_of(device).expect("only devices are routed");
+        self.mesh.field.cell(device, now).is_some()
     }
 
     fn send_down(&mut self, parcel: Parcel, cx: &mut Context<Self>) {
         let mesh = &self.mesh;
-        let device = mesh.fleet.devices.index_of(parcel.to()).expect("only devices are routed");
-        if mesh.field.cell(device, cx.now()).is_some() {
+        if self.is_covered(parcel.to(), cx.now()) {
             return mesh.pass_to_radio(parcel, cx);
         }
         let Some(Trail { nodes, .. }) = self.trails.get(&parcel.to()).cloned() else {
-            return cx.record(DROPPED, 1.0);
+            return self.await_trail(parcel, cx);
         };
         let end = nodes[nodes.len() - 1];
         match (mesh.gateways.on(end), mesh.devices.on(end)) {

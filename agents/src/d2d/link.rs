@@ -16,7 +16,7 @@ const NOISE_FIGURE_DB: f64 = 5.0;
 /// Together these outlast a fade, and a relay's change of link, at the default settings.
 const ATTEMPTS: u8 = 5;
 const RETRY_AFTER: Time = Time::from_millis(30);
-const QUEUE: usize = 256;
+pub(super) const QUEUE: usize = 256;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Air {
@@ -84,6 +84,8 @@ pub(super) struct Transceiver {
     flight: Option<Flight>,
     /// The latest frame taken from each neighbour.
     taken: BTreeMap<AgentId, Time>,
+    /// When the last attempt is off the air.
+    silent_from: Time,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -160,13 +162,13 @@ impl Transceiver {
         let rate = rate_bps(received_w, noise_w_per_hz(NOISE_FIGURE_DB), settings.bandwidth.get());
         let (airtime, watts) =
             (Time::from_secs(8.0 * frame.bytes() as f64 / rate), settings.power.get());
-        match signal {
-            Some(_) => {
-                cx.transmit(frame, Hop { wait: Time::ZERO, airtime, latency: LATENCY, watts })
-            }
-            None => cx.spend(airtime, airtime.secs() * watts),
-        }
-        cx.after(airtime + RETRY_AFTER, Air::Overdue(flight.number).into());
+        let wait = self.silent_from - cx.now();
+        let ends = match signal {
+            Some(_) => cx.transmit(frame, Hop { wait, airtime, latency: LATENCY, watts }),
+            None => cx.emit(wait, airtime, watts),
+        };
+        self.silent_from = cx.now() + ends;
+        cx.after(ends + RETRY_AFTER, Air::Overdue(flight.number).into());
         flight.attempts += 1;
         self.flight = Some(flight);
     }

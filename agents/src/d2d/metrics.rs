@@ -13,17 +13,20 @@ pub const DELIVERY_RATIO: Metric = Metric::last(
     "The share of the devices' own packets that reached their server.",
 )
 .share()
-.headline();
+.headline()
+.at_end();
 pub const OUTAGE: Metric =
     Metric::mean("d2d.outage_s", "The scored time that a device spent scanning or associating.")
-        .headline();
+        .headline()
+        .at_end();
 pub const HANDOVERS: Metric =
     Metric::mean("d2d.handovers", "How many times a device changed its link in the scored time.")
-        .headline();
+        .headline()
+        .at_end();
 pub const RECONNECTION: Metric =
-    Metric::mean("d2d.reconnection_s", "The mean length of an outage.");
+    Metric::mean("d2d.reconnection_s", "The mean length of an outage.").at_end();
 pub const LATENCY: Metric =
-    Metric::mean("d2d.latency_s", "The mean time that a delivered packet took.");
+    Metric::mean("d2d.latency_s", "The mean time that a delivered packet took.").at_end();
 pub const HOPS: Metric = Metric::mean("d2d.hops", "The mean number of D2D hops to a gateway.");
 pub const CARRIED: Metric =
     Metric::sum("d2d.carried", "Other families' messages that reached a server over D2D links.");
@@ -37,10 +40,13 @@ pub const LEARNED: Metric = Metric::mean(
 )
 .share();
 pub const ORPHANS: Metric =
-    Metric::sum("d2d.orphans", "Devices whose route ran through a node when it crashed.");
+    Metric::sum("d2d.orphans", "Devices whose route ran through a node when it crashed.").at_end();
 pub const RECOVERED: Metric =
-    Metric::mean("d2d.recovered", "The share of those that had a whole route again.").share();
-pub const RECOVERY: Metric = Metric::mean("d2d.recovery_s", "The mean time that they took.");
+    Metric::mean("d2d.recovered", "The share of those that had a whole route again.")
+        .share()
+        .at_end();
+pub const RECOVERY: Metric =
+    Metric::mean("d2d.recovery_s", "The mean time that they took.").at_end();
 
 pub const ALL: &[Metric] = &[
     LINK_ACCURACY,

@@ -105,10 +105,12 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     let field = Field::build(stage)?;
     let scored = scored_time(settings, &field, stage);
 
-    let cast = &mut stage.cast;
+    Fleet::ratings(stage).transmitters_w.push(settings.signal.power.get());
     if scored.end != Time::NEVER {
-        cast.watch(NAME);
+        stage.cast.watch(NAME);
+        stage.ends_by_itself(NAME);
     }
+    let cast = &mut stage.cast;
     cast.allow_latency(link::LATENCY);
     let routers =
         (cast.port::<Device, Parcel>(fleet.devices), cast.port::<Gateway, Parcel>(fleet.edges));

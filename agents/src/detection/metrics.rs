@@ -5,7 +5,7 @@ use edgetwin_runtime::Metric;
 use crate::scenario::Results;
 
 const fn share(name: &'static str, about: &'static str) -> Metric {
-    Metric::last(name, about).share()
+    Metric::last(name, about).share().at_end()
 }
 
 pub const ACCURACY: Metric = share(
@@ -22,7 +22,8 @@ pub const RECALL: Metric =
     share("detection.recall", "The share of attack test rows that the pipeline flags.");
 pub const UNSEEN_RECALL: Metric =
     share("detection.unseen_recall", "Recall on the kinds of attack that no training row has.");
-pub const AUC: Metric = Metric::last("detection.auc", "The area under the pipeline's ROC curve.");
+pub const AUC: Metric =
+    Metric::last("detection.auc", "The area under the pipeline's ROC curve.").at_end();
 pub const CLASSIFIER_ACCURACY: Metric =
     share("detection.classifier_accuracy", "The classifier's accuracy without the anomaly stage.");
 pub const ANOMALY_ACCURACY: Metric =
@@ -49,7 +50,8 @@ pub const WRONGFUL: Metric =
 pub const TIME_TO_QUARANTINE: Metric = Metric::last(
     "detection.time_to_quarantine_s",
     "The mean time from an intruder's first attack flow to its quarantine.",
-);
+)
+.at_end();
 
 pub const DELIVERY: Metric =
     share("detection.delivery", "The share of honest flows that arrived by their deadline.");
@@ -65,15 +67,17 @@ pub const DELIVERY_FINAL: Metric =
 pub const LATENCY: Metric = Metric::last(
     "detection.latency_s",
     "The mean latency of the honest flows that arrived, on time or not.",
-);
+)
+.at_end();
 pub const LATENCY_CALM: Metric =
-    Metric::last("detection.latency_calm_s", "Latency before the first attack flow.");
+    Metric::last("detection.latency_calm_s", "Latency before the first attack flow.").at_end();
 pub const LATENCY_ATTACK: Metric = Metric::last(
     "detection.latency_attack_s",
     "Latency from the first attack flow until no intruder is at large.",
-);
+)
+.at_end();
 pub const LATENCY_FINAL: Metric =
-    Metric::last("detection.latency_final_s", "Latency in the last quarter of the run.");
+    Metric::last("detection.latency_final_s", "Latency in the last quarter of the run.").at_end();
 
 pub const ALL: &[Metric] = &[
     ACCURACY,

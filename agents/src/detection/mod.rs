@@ -66,6 +66,9 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     stage.cast.add(edges, move |_| Server::new(for_edges.clone()));
     stage.cast.monitor(Audit::new(devices, setup.settings.traffic.deadline.time()));
     stage.cast.watch(NAME);
+    if setup.finish_at != Time::NEVER {
+        stage.ends_by_itself(NAME);
+    }
     stage.be_patient(setup.settings.traffic.interval.time() * 10.0);
     stage.allow(FaultKind::Intrusion, devices);
     stage.allow(FaultKind::Byzantine, edges);

@@ -29,6 +29,15 @@ pub struct Batch {
 }
 
 impl Buffer {
+    /// Words for what it lacks, unless it is empty.
+    pub fn waiting_for(&self, setup: &Setup) -> Option<String> {
+        let rule = setup.defence.as_ref().filter(|_| !self.updates.is_empty())?.name;
+        let (needed, held) = (setup.settings.buffer, self.updates.len());
+        Some(format!(
+            "updates from {needed} different devices to fill the buffer of `{rule}`, which has {held}"
+        ))
+    }
+
     /// Takes an update, and gives a batch if that fills the buffer. `model` is the newest known here.
     pub fn add(
         &mut self,

@@ -1,7 +1,7 @@
 //! Casting the federation from its settings.
 
 use edgetwin_learn::aggregate::Attack;
-use edgetwin_runtime::{Link, Shared, Time};
+use edgetwin_runtime::{Link, Shared, Time, Use};
 
 use super::cloud::Cloud;
 use super::colluder::Colluder;
@@ -9,11 +9,13 @@ use super::defence::{Defence, RuleAt};
 use super::device::Device;
 use super::edge::EdgeServer;
 use super::invariants::Invariants;
-use super::metrics::{ROUNDS, UPDATES};
+use super::metrics::{
+    ACCURACY, ENERGY, EPSILON, LOSS, POISONED, ROUNDS, SUPERSEDED, UNUSED, UPDATES,
+};
 use super::plan::{Plan, Planner};
 use super::setup::{Setup, cycles_to_combine};
 use super::task::Task;
-use super::{Global, Mode, ModelSettings, NAME, Settings, Subscribers, finish, soundness};
+use super::{Global, Mode, ModelSettings, NAME, Settings, Subscribers, finish, memory, soundness};
 use crate::fleet::{Fleet, WorstLink};
 use crate::ledger::Connection;
 use crate::scenario::{FaultKind, Problem, Stage, Tolerance};
@@ -44,6 +46,7 @@ pub fn build(stage: &mut Stage) -> Result<(), Problem> {
     let cloud = fleet.cloud_node(stage);
     let colludes = header.faults.iter().any(|fault| fault.attack.is_some_and(Attack::colludes));
     let colluder = colludes.then(|| stage.cast.single("colluder", fleet.cloud_link()));
+    stage.need_memory(memory::for_the_model(&task, participants))?;
     let parameters = stage.settings::<ModelSettings>().first_parameters(&*task.model, stage)?;
     let heavy =
         task.model.operations() * (most_rows * task.training.epochs) as u64 >= WORTH_HANDING_OVER;
@@ -85,7 +88,9 @@ pub fn build(stage: &mut Stage) -> Result<(), Problem> {
         grace,
     };
     soundness::check(&setup)?;
+    memory::for_the_method(&setup).into_iter().try_for_each(|need| stage.need_memory(need))?;
     describe(&setup, stage);
+    declare_measures(&setup, stage);
     let setup = stage.cast.fix(setup);
     let [for_devices, for_edges, for_cloud] = [(); 3].map(|()| setup.clone());
     stage.cast.add(fleet.devices, move |_| Device::new(for_devices.clone()));
@@ -103,14 +108,38 @@ pub fn build(stage: &mut Stage) -> Result<(), Problem> {
     for (metric, limit) in [(ROUNDS, rounds), (UPDATES, updates)] {
         limit.into_iter().for_each(|limit| stage.goal(metric, limit as f64));
     }
-    let given = [(ROUNDS, header.stop.rounds), (UPDATES, header.stop.updates)];
-    let limits = given.into_iter().filter_map(|(metric, limit)| {
-        Some(edgetwin_runtime::Condition::at_least(&metric, limit? as f64))
-    });
-    stage.cast.stop.conditions.extend(limits);
+    stage.cast.stop.open_ended =
+        rounds.is_none() && updates.is_none() && header.stop.time.is_none();
     tolerances(&setup).into_iter().for_each(|tolerance| stage.tolerate(tolerance));
     stage.on_finish(move |simulation, results| finish::finish(&setup, cloud, simulation, results));
     Ok(())
+}
+
+/// Has the devices' energy logged with each evaluation, and says what these settings leave unmeasured.
+fn declare_measures(setup: &Setup, stage: &mut Stage) {
+    stage.cast.total(ENERGY, setup.fleet.devices, &Use::ALL);
+    let is_scored = setup.settings.evaluate_every > 0;
+    if is_scored {
+        stage.cast.follow(ENERGY);
+    }
+    let has_classes = setup.task.data.test.labels().is_some();
+    let has_rule = setup.defence.is_some();
+    let needs = [
+        (ACCURACY, has_classes, "a regression has only `federation.loss`"),
+        (ACCURACY, is_scored, "set federation.evaluate_every above 0"),
+        (LOSS, is_scored, "set federation.evaluate_every above 0"),
+        (EPSILON, setup.accountant.is_some(), "set federation.privacy, with some noise"),
+        (POISONED, setup.attacked, "add a `poison` fault"),
+        (UNUSED, has_rule, "set federation.rule"),
+        (
+            SUPERSEDED,
+            has_rule && setup.settings.mode == Mode::Buffered,
+            "set federation.rule in buffered mode",
+        ),
+    ];
+    for (metric, _, help) in needs.into_iter().filter(|(_, is_met, _)| !is_met) {
+        stage.unmeasured(metric, help);
+    }
 }
 
 /// What the federation survives for good. A robust rule adds poisoners, but needs its inputs.

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 
 use super::colluder::{Forgery, Overheard, ToColluder};
 use super::messages::{Order, Rows, Ticket, ToDevice, ToEdge, Update};
-use super::metrics::ENERGY;
 use super::plan::Receipt;
 use super::setup::Setup;
 use super::training::{Inputs, LocalTraining};
@@ -22,8 +21,6 @@ pub struct Device {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Disk {
-    /// The energy that it has reported so far.
-    reported_j: f64,
     memory: Option<Box<Memory>>,
 }
 
@@ -135,8 +132,5 @@ impl Device {
 
     fn upload(&self, edge: u32, message: ToEdge, cx: &mut Context<Self>) {
         cx.send(self.setup.edges.at(edge as usize), message);
-        let used = cx.account().energy_j();
-        let reported = std::mem::replace(&mut cx.sync().reported_j, used);
-        cx.record(ENERGY, used - reported);
     }
 }

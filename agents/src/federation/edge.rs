@@ -84,6 +84,7 @@ impl Agent for EdgeServer {
             .map(|round| format!("updates from {} devices", round.awaited.len()));
         updates
             .or(self.committing.as_ref().map(|_| "the ledger to commit its aggregate".to_owned()))
+            .or_else(|| self.buffer.as_ref()?.1.waiting_for(&self.setup))
     }
 }
 

@@ -4,7 +4,7 @@ use edgetwin_learn::data::{Dataset, Targets};
 use edgetwin_runtime::{Fixed, Group, Simulation};
 
 use super::cloud::Cloud;
-use super::metrics::{ACCURACY, ENERGY, LOSS, MISSED, POISONED, TRAINING_LOSS, UNUSED};
+use super::metrics::{ACCURACY, LOSS, MISSED, POISONED, TRAINING_LOSS, UNUSED};
 use super::setup::Setup;
 use super::{evaluation, file};
 use crate::figure::{Axis, Figure, Logged};
@@ -20,7 +20,6 @@ pub fn finish(setup: &Fixed<Setup>, cloud: Group, simulation: &Simulation, resul
         || !global.version.is_multiple_of(every)
         || results.metrics.get(LOSS.name).is_none()
     {
-        results.record(ENERGY.logged(true), 0.0);
         let scores = evaluation::score(setup, &global.parameters, |job| simulation.compute(job));
         scores.into_iter().for_each(|(metric, value)| results.record(metric, value));
     }
@@ -58,17 +57,10 @@ fn judge(setup: &Setup, simulation: &Simulation, results: &mut Results) {
         .metrics
         .series(TRAINING_LOSS.name)
         .any(|row| row.value.is_nan() || row.value > 10.0 * guess_loss.max(1.0));
-    let used: f64 = simulation.accounts(setup.fleet.devices).map(|device| device.energy_j()).sum();
-    let (reported, missed) = (metric(ENERGY).unwrap_or(0.0), metric(MISSED).unwrap_or(0.0));
-
+    let missed = metric(MISSED).unwrap_or(0.0);
     let attacked = metric(POISONED).is_some_and(|updates| updates > 0.0);
 
-    if reported > used * (1.0 + 1e-6) {
-        results.failure = Some((
-            "energy does not add up",
-            format!("devices reported {reported} J and used {used} J"),
-        ));
-    } else if !learned && !attacked && blew_up && setup.accountant.is_none() {
+    if !learned && !attacked && blew_up && setup.accountant.is_none() {
         let detail = "the training loss blew up and the model is no better than guessing; lower training.learning_rate";
         results.failure = Some(("divergence", detail.to_owned()));
     } else if !learned && !attacked {

@@ -31,9 +31,9 @@ pub const MOVED: Metric = Metric::sum(
     "federation.moved",
     "Invitations sent through another edge server, as the device's own was not answering.",
 );
-pub const ENERGY: Metric = Metric::sum(
+pub const ENERGY: Metric = Metric::last(
     "federation.energy_j",
-    "Energy that devices had used to compute and send by their latest updates.",
+    "The same as `devices.energy_j`, logged at each evaluation.",
 );
 
 pub const POISONED: Metric = Metric::sum(

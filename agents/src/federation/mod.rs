@@ -16,6 +16,7 @@ mod evaluation;
 pub(crate) mod file;
 mod finish;
 mod invariants;
+mod memory;
 mod merge;
 mod messages;
 mod metrics;

@@ -15,6 +15,8 @@ pub struct PlanRequest {
     pub reply: Address<Plan>,
     /// What came of the last plan. The first request after a start has none.
     pub report: Option<Report>,
+    /// The fewest devices from which the aggregation rule can make a model.
+    pub fewest: usize,
     /// The federation is done: this brings the last report, and wants no plan.
     pub last: bool,
 }

@@ -8,7 +8,7 @@ use super::defence::{Defence, RuleAt};
 use super::messages::{ToCloud, ToDevice, ToEdge};
 use super::plan::{Plan, PlanRequest};
 use super::task::Task;
-use super::{Global, Settings};
+use super::{Global, Mode, Settings};
 use crate::fleet::Fleet;
 use crate::ledger::Connection;
 
@@ -53,6 +53,19 @@ impl Setup {
     /// The cycles that the rule takes, be it the mean or a robust one.
     pub fn cycles_to_combine(&self, updates: usize) -> f64 {
         cycles_to_combine(updates, self.defence.as_ref(), &self.task)
+    }
+
+    /// The fewest devices from which the rule is sure to make a model, wherever they are served.
+    pub fn fewest_devices(&self) -> usize {
+        let Some(defence) = &self.defence else { return 1 };
+        let at_once = match self.settings.mode {
+            Mode::Sync => defence.minimum(defence.attackers),
+            _ => self.settings.buffer,
+        };
+        match defence.at {
+            RuleAt::Cloud => at_once,
+            RuleAt::Edge => (at_once - 1) * self.edges.count() + 1,
+        }
     }
 
     /// Where the robust rule runs, if there is one.

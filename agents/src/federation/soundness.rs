@@ -8,9 +8,6 @@ use super::privacy::NoiseAt;
 use super::setup::Setup;
 use crate::scenario::Problem;
 
-/// The most memory that updates which must be held may take.
-const MOST_HELD_BYTES: f64 = 64e9;
-
 pub fn check(setup: &Setup) -> Result<(), Problem> {
     let settings = &setup.settings;
     let (sync, robust, planned) =
@@ -86,29 +83,10 @@ pub fn check(setup: &Setup) -> Result<(), Problem> {
             locally,
         ),
     ];
-    if let Some((_, key, reason, help)) = refusals.into_iter().find(|refusal| refusal.0) {
-        return Err(Problem::new(format!("federation.{key}"), reason).help(help));
-    }
-    check_memory(setup)
-}
-
-fn check_memory(setup: &Setup) -> Result<(), Problem> {
-    let settings = &setup.settings;
-    let asked = setup.rounds.saturating_mul(setup.participants as u64).min(setup.updates);
-    let (key, held) = match &setup.defence {
-        _ if settings.devices_remember() => {
-            let key = if settings.scaffold { "scaffold" } else { "compression" };
-            (key, asked.min(setup.eligible.len() as u64))
+    match refusals.into_iter().find(|refusal| refusal.0) {
+        Some((_, key, reason, help)) => {
+            Err(Problem::new(format!("federation.{key}"), reason).help(help))
         }
-        Some(defence) => ("rule", setup.participants.max(defence.inputs) as u64),
-        None => return Ok(()),
-    };
-    let bytes = held as f64 * (settings.vectors_in_an_update() * setup.task.model_bytes()) as f64;
-    if bytes <= MOST_HELD_BYTES {
-        return Ok(());
+        None => Ok(()),
     }
-    let (needed, most) = (bytes / 1e9, MOST_HELD_BYTES / 1e9);
-    let cause = format!("this holds {held} updates in {needed:.0} GB, past the limit of {most} GB");
-    Err(Problem::new(format!("federation.{key}"), cause)
-        .help("use fewer devices or a smaller model"))
 }

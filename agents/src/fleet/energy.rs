@@ -1,6 +1,6 @@
 //! The report on the fleet's energy.
 
-use edgetwin_runtime::{Account, Metric, Simulation};
+use edgetwin_runtime::{Cast, Metric, Simulation, Use};
 
 use super::Fleet;
 use crate::figure::{Axis, Bars, Figure};
@@ -11,36 +11,39 @@ const ENERGY: Metric = Metric::last(
     "Energy that all devices used to compute, to send and while idle.",
 )
 .headline();
-const COMPUTE_ENERGY: Metric =
+pub(crate) const COMPUTE_ENERGY: Metric =
     Metric::last("devices.compute_energy_j", "Energy that devices used to compute.");
-const SEND_ENERGY: Metric =
+pub(crate) const SEND_ENERGY: Metric =
     Metric::last("devices.send_energy_j", "Energy that devices used to send.");
 const IDLE_ENERGY: Metric =
-    Metric::last("devices.idle_energy_j", "Energy that devices used while doing neither.");
+    Metric::last("devices.idle_energy_j", "Energy that devices used while up and doing neither.");
 const EDGE_ENERGY: Metric =
     Metric::last("edges.energy_j", "Energy that edge servers used to compute.");
+const EDGE_SEND_ENERGY: Metric =
+    Metric::last("edges.send_energy_j", "Energy that edge servers put on the air.");
 
-pub const METRICS: &[Metric] = &[ENERGY, COMPUTE_ENERGY, SEND_ENERGY, IDLE_ENERGY, EDGE_ENERGY];
+pub const METRICS: &[Metric] =
+    &[ENERGY, COMPUTE_ENERGY, SEND_ENERGY, IDLE_ENERGY, EDGE_ENERGY, EDGE_SEND_ENERGY];
 
-pub fn report(fleet: &Fleet, simulation: &Simulation, results: &mut Results) {
+/// Has the runtime work out those metrics from the nodes' accounts.
+pub fn define_totals(fleet: &Fleet, cast: &mut Cast) {
+    cast.total(ENERGY, fleet.devices, &Use::ALL);
+    cast.total(COMPUTE_ENERGY, fleet.devices, &[Use::Computing]);
+    cast.total(SEND_ENERGY, fleet.devices, &[Use::Sending]);
+    cast.total(IDLE_ENERGY, fleet.devices, &[Use::Idling]);
+    cast.total(EDGE_ENERGY, fleet.edges, &[Use::Computing]);
+    cast.total(EDGE_SEND_ENERGY, fleet.edges, &[Use::Sending]);
+}
+
+pub fn draw(fleet: &Fleet, simulation: &Simulation, results: &mut Results) {
     const SHOWN: usize = 24;
-    let parts = |account: Account| {
-        let idle = simulation.now() - account.computing - account.sending;
-        [account.compute_j, account.send_j, idle.secs() * fleet.device.idle_power.get()]
-    };
-    let devices = simulation.accounts(fleet.devices).map(parts);
-    let total = devices
-        .clone()
-        .fold([0.0; 3], |total, parts| std::array::from_fn(|part| total[part] + parts[part]));
-    results.record(ENERGY, total.iter().sum());
-    [COMPUTE_ENERGY, SEND_ENERGY, IDLE_ENERGY]
-        .into_iter()
-        .zip(total)
-        .for_each(|(metric, joules)| results.record(metric, joules));
-    results.record(EDGE_ENERGY, simulation.accounts(fleet.edges).map(|edge| edge.energy_j()).sum());
+    let total = [COMPUTE_ENERGY, SEND_ENERGY, IDLE_ENERGY]
+        .map(|metric| results.metrics.get(metric.name).unwrap_or(0.0));
     if !results.wanted || total == [0.0; 3] {
         return;
     }
+    let accounts = simulation.accounts(fleet.devices);
+    let devices = accounts.map(|account| Use::ALL.map(|purpose| account.spent_on(purpose)));
     let used = devices
         .zip(0..)
         .filter(|(parts, _)| parts[0] + parts[1] > 0.0 || fleet.devices.count() <= SHOWN);

@@ -1,14 +1,20 @@
 //! The devices, edge servers and cloud on which other families put their parts.
 
 mod energy;
+mod invariants;
 mod settings;
+
+use std::cell::{RefCell, RefMut};
+use std::rc::Rc;
 
 use edgetwin_runtime::{Group, Link, Scope, Time, random};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::energy::{COMPUTE_ENERGY, SEND_ENERGY};
+use self::invariants::Ratings;
 use self::settings::USUAL_KAPPA;
 pub use self::settings::{Cloud, Devices, Edges};
-use crate::scenario::{Family, Problem, Section, Stage};
+use crate::scenario::{Family, MemoryNeed, Problem, Section, Stage};
 
 /// This family's registration.
 pub(crate) const FAMILY: Family = Family {
@@ -22,6 +28,9 @@ pub(crate) const FAMILY: Family = Family {
     metrics: energy::METRICS,
     build,
 };
+
+/// A device that has yet to do anything takes this much memory.
+const BYTES_FOR_A_DEVICE: f64 = 160.0;
 
 /// A CPU at some frequency.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,7 +49,11 @@ impl Cpu {
 
     /// Books `cycles` on this node's CPU, with their energy, and returns how long from now they end.
     pub fn run(self, cycles: f64, cx: &mut Scope) -> Time {
-        cx.work(Time::from_secs(cycles / self.hz), self.kappa * self.hz.powi(3))
+        cx.work(Time::from_secs(cycles / self.hz), self.watts())
+    }
+
+    fn watts(self) -> f64 {
+        self.kappa * self.hz.powi(3)
     }
 
     /// The energy that `cycles` take.
@@ -89,6 +102,11 @@ impl Fleet {
             .unwrap_or_else(|| stage.cast.single("cloud", self.cloud_link()))
     }
 
+    /// What the devices may draw, for a family that adds to their hardware.
+    pub(crate) fn ratings<'a>(stage: &'a mut Stage) -> RefMut<'a, Ratings> {
+        stage.entry::<Rc<RefCell<Ratings>>>().borrow_mut()
+    }
+
     /// The server to which a device reports unless something moves it.
     pub fn home(&self, device: usize) -> usize {
         device % self.edges.count()
@@ -131,11 +149,26 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         stage.cast.seed(),
         device.count.or(stage.get().map(|NaturalCount(count)| count)).unwrap_or(16),
     );
+    stage.need_memory(MemoryNeed {
+        bytes: count as f64 * BYTES_FOR_A_DEVICE,
+        key: "devices.count",
+        holds: format!("{count} devices"),
+        help: "lower it",
+    })?;
     let devices = stage.cast.group("device", count, |index| device.link(seed, index));
     let edges = stage.cast.group("edge", edge.count, |index| edge.link(seed, index));
     let fleet = Fleet { devices, edges, device, edge, cloud, seed };
     stage.provide(fleet);
     stage.describe(format!("{count} devices at {} and {} edge servers", device.cpu, edge.count));
-    stage.on_finish(move |simulation, results| energy::report(&fleet, simulation, results));
+    stage.cast.supply(devices).idle_w = device.idle_power.get();
+    energy::define_totals(&fleet, &mut stage.cast);
+    let ratings = Rc::new(RefCell::new(Ratings::default()));
+    stage.provide(ratings.clone());
+    stage.on_finish(move |simulation, results| {
+        if let Some(breach) = invariants::breach(&fleet, &ratings.borrow(), simulation) {
+            results.failure = Some(("energy beyond a device's means", breach));
+        }
+        energy::draw(&fleet, simulation, results);
+    });
     Ok(())
 }

@@ -10,13 +10,16 @@ use super::cluster::Cluster;
 use super::feed::Feed;
 use super::judge::Fact;
 use super::keys::Signed;
-use super::metrics::{COMMIT_LATENCY, TRANSACTIONS};
+use super::metrics::{COMMIT_LATENCY, DROPPED, TRANSACTIONS};
 use super::pbft::{Entry, NOTICE_ENTRIES, Notice, Reply, Request};
 use super::replica::ToReplica;
 use super::transaction::{Kind, Transaction};
 
 /// A client's open requests span at most this many numbers, which bounds its row in the replicas' table.
 const SPAN: u64 = 64;
+/// The most submissions that wait for a number. One whose part awaits the answer is never turned
+/// away, as that part sends no more meanwhile.
+const MOST_QUEUED: usize = 65_536;
 
 /// Asks the client on the sender's own node to commit a transaction.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,6 +87,11 @@ impl Agent for Client {
 
     fn handle(&mut self, message: ToClient, cx: &mut Context<Self>) {
         match (message, self.cluster.replica_number(cx.sender())) {
+            (ToClient::Submit(Submit { reply: None, .. }), _)
+                if self.queue.len() >= MOST_QUEUED =>
+            {
+                cx.record(DROPPED, 1.0)
+            }
             (ToClient::Submit(submit), _) => self.queue.push_back((submit, cx.now())),
             (ToClient::Reply(reply), Some(replica)) => self.count_reply(replica, reply, cx),
             (ToClient::Notice(notice), Some(replica)) => self.count_notice(replica, notice, cx),

@@ -21,7 +21,20 @@ pub const COMMIT_LATENCY: Metric = Metric::mean(
 pub const MESSAGES_PER_BLOCK: Metric = Metric::last(
     "ledger.messages_per_block",
     "Messages between replicas for each block; 2n(n-1) without faults.",
+)
+.at_end();
+
+pub const DROPPED: Metric = Metric::sum(
+    "ledger.dropped",
+    "Submissions and messages dropped because too many were waiting at a client or a replica.",
 );
 
-pub const ALL: [Metric; 6] =
-    [BLOCKS, TRANSACTIONS, VIEW_CHANGES, STATE_TRANSFERS, COMMIT_LATENCY, MESSAGES_PER_BLOCK];
+pub const ALL: [Metric; 7] = [
+    BLOCKS,
+    TRANSACTIONS,
+    VIEW_CHANGES,
+    STATE_TRANSFERS,
+    COMMIT_LATENCY,
+    MESSAGES_PER_BLOCK,
+    DROPPED,
+];

@@ -80,7 +80,10 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     let is_unused = stage.entry::<Users>().0.is_empty();
     match settings.clients.unwrap_or(if is_unused { 3 } else { 0 }) {
         0 => {}
-        clients => workload::add(stage, settings, clients, link),
+        clients => {
+            stage.cast.widen_queues(group, 2 * clients * settings.outstanding as usize);
+            workload::add(stage, settings, clients, link);
+        }
     }
     let Users(users) = std::mem::take(stage.entry::<Users>());
     let subscriptions = || users.iter().flat_map(|(_, subscriptions)| subscriptions);

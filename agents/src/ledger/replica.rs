@@ -7,12 +7,14 @@ use super::byzantine::{Adversary, Side, Voice};
 use super::cluster::Cluster;
 use super::judge::Fact;
 use super::keys::Signed;
-use super::metrics::{BLOCKS, STATE_TRANSFERS, VIEW_CHANGES};
+use super::metrics::{BLOCKS, DROPPED, STATE_TRANSFERS, VIEW_CHANGES};
 use super::pbft::{self, Durable, Event, Input, Memory, Message, Outbox, Output, Request, Step};
 use crate::scenario::Behaviour;
 
 /// The role of the replica that leads the latest view.
 pub const PRIMARY: &str = "ledger.primary";
+/// A replica takes in nothing more while this many of its answers wait for the CPU.
+const MOST_UNSENT: usize = 65_536;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToReplica {
@@ -34,6 +36,8 @@ pub struct Replica {
     adversary: Adversary,
     /// When the earliest timer is due.
     wake_at: Option<Time>,
+    /// How many [`ToReplica::Send`] are on their way.
+    unsent: usize,
     /// Kept up to date only for the report of a stall.
     position: pbft::Position,
 }
@@ -60,6 +64,7 @@ impl Agent for Replica {
     fn handle(&mut self, message: ToReplica, cx: &mut Context<Self>) {
         let (peer, client) = (self.cluster.replica_number(cx.sender()), cx.sender().number());
         match (message, peer) {
+            _ if self.unsent >= MOST_UNSENT && cx.sender() != cx.id() => cx.record(DROPPED, 1.0),
             (ToReplica::Peer(message), Some(from)) => {
                 self.take(Input::Peer(from, message), None, cx)
             }
@@ -74,7 +79,10 @@ impl Agent for Replica {
                     self.take(Input::Wake, None, cx);
                 }
             }
-            (ToReplica::Send(voice, outputs), _) => self.send(voice, outputs, cx),
+            (ToReplica::Send(voice, outputs), _) => {
+                self.unsent -= 1;
+                self.send(voice, outputs, cx);
+            }
         }
     }
 
@@ -86,7 +94,7 @@ impl Agent for Replica {
 impl Replica {
     pub fn new(cluster: Fixed<Cluster>) -> Self {
         let (memory, adversary, wake_at, position) = Default::default();
-        Self { cluster, memory, adversary, wake_at, position }
+        Self { cluster, memory, adversary, wake_at, unsent: 0, position }
     }
 
     /// Gives an input to the honest code: to one copy of it or, in a twin, to either or both.
@@ -102,7 +110,7 @@ impl Replica {
             if to_second {
                 let mut out = Outbox::default();
                 Step { rules, me, now, disk, memory, out: &mut out }.take(input.clone());
-                send_after_work(Voice::SecondCopy, out, cluster, cx);
+                self.unsent += send_after_work(Voice::SecondCopy, out, cluster, cx);
             }
         }
         if to_first {
@@ -111,7 +119,12 @@ impl Replica {
             self.position = disk.position();
             let honest = !cx.disk().has_lied;
             out.events.drain(..).for_each(|event| announce(event, honest, cluster, cx));
-            send_after_work(behaviour.map_or(Voice::Honest, Voice::Byzantine), out, cluster, cx);
+            self.unsent += send_after_work(
+                behaviour.map_or(Voice::Honest, Voice::Byzantine),
+                out,
+                cluster,
+                cx,
+            );
         }
 
         let deadline = self.memory.deadline().into_iter().chain(self.adversary.deadline()).min();
@@ -134,14 +147,23 @@ impl Replica {
     }
 }
 
-fn send_after_work(voice: Voice, out: Outbox, cluster: &Cluster, cx: &mut Context<Replica>) {
+/// Gives the number of timers that it has set.
+fn send_after_work(
+    voice: Voice,
+    out: Outbox,
+    cluster: &Cluster,
+    cx: &mut Context<Replica>,
+) -> usize {
     let work = cluster.sign_time * out.signed as f64 + cluster.check_time * out.checked as f64;
-    if work > Time::ZERO || !out.sends.is_empty() {
-        let done = cx.work(work, 0.0);
-        if !out.sends.is_empty() {
-            cx.after(done, ToReplica::Send(voice, out.sends));
-        }
+    if work == Time::ZERO && out.sends.is_empty() {
+        return 0;
     }
+    let done = cx.work(work, 0.0);
+    if out.sends.is_empty() {
+        return 0;
+    }
+    cx.after(done, ToReplica::Send(voice, out.sends));
+    1
 }
 
 fn announce(event: Event, honest: bool, cluster: &Cluster, cx: &mut Scope) {

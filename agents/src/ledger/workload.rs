@@ -49,6 +49,7 @@ pub fn add(stage: &mut Stage, settings: &Settings, clients: usize, link: Link) {
     if endless {
         stage.describe(format!("{clients} clients that submit transactions until the run stops"));
     } else {
+        stage.ends_by_itself(NAME);
         stage.goal(metrics::TRANSACTIONS, clients as f64 * transactions as f64);
         stage.describe(format!("{clients} clients that submit {transactions} transactions each"));
     }

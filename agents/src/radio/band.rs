@@ -41,11 +41,13 @@ pub(super) enum Way {
 }
 
 /// A parcel on one hop.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Frame {
     /// The device whose traffic it is.
     pub device: u32,
     pub way: Way,
+    /// How many times longer a `slow` fault on its sender makes it take.
+    pub slowdown: f64,
     pub parcel: Parcel,
 }
 
@@ -55,6 +57,15 @@ type Lane = (u32, bool);
 impl Frame {
     fn lane(&self) -> Lane {
         (self.device, is_bulk(&self.parcel))
+    }
+
+    /// The device that sends it, unless the server does.
+    pub fn sender(&self) -> Option<u32> {
+        match self.way {
+            Way::Down => None,
+            Way::Up | Way::ToRelay(_) => Some(self.device),
+            Way::FromRelay(relay) => Some(relay),
+        }
     }
 
     /// The device at one end of the hop, and the other end.
@@ -75,10 +86,9 @@ pub(super) fn is_bulk(parcel: &Parcel) -> bool {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Transfer {
     pub frame: Frame,
-    pub airtime: Time,
-    /// What the sending device has spent on it.
+    /// What its sender has spent on it.
     pub joules: f64,
-    /// Whether the device left the cell before it ended.
+    /// Whether the device left the cell, or its sender went down, before it ended.
     pub lost: bool,
     bits_left: f64,
     gain: f64,
@@ -98,24 +108,33 @@ pub(super) struct Band {
     queues: BTreeMap<Lane, VecDeque<Frame>>,
     /// The lanes that wait for a sub-channel.
     turns: VecDeque<Lane>,
+    /// In order of their senders.
     in_air: Vec<Transfer>,
+    /// Whether any frame has come from a relay, and so waits in a lane that is not its sender's.
+    has_relays: bool,
     /// The time up to which the transfers' progress is counted.
     counted: Time,
 }
 
 impl Band {
     pub fn new(terrain: Fixed<Terrain>, edge: usize) -> Self {
-        let (grants, queues, turns, in_air, counted) = Default::default();
-        Band { terrain, edge, grants, queues, turns, in_air, counted }
+        Band {
+            terrain,
+            edge,
+            grants: BTreeMap::new(),
+            queues: BTreeMap::new(),
+            turns: VecDeque::new(),
+            in_air: Vec::new(),
+            has_relays: false,
+            counted: Time::ZERO,
+        }
     }
 
     /// Counts progress up to `now`, and takes out the transfers that have ended.
     pub fn advance(&mut self, now: Time) -> Vec<Transfer> {
         let since = std::mem::replace(&mut self.counted, now);
         for transfer in &mut self.in_air {
-            let span = now.min(transfer.due) - since;
-            let seconds = span.secs();
-            transfer.airtime += span;
+            let seconds = (now.min(transfer.due) - since).secs();
             transfer.bits_left -= transfer.rate_bps * seconds;
             transfer.joules += transfer.watts * seconds;
         }
@@ -132,11 +151,34 @@ impl Band {
         if queue.len() >= self.terrain.settings.queue {
             return false;
         }
+        self.has_relays |= matches!(frame.way, Way::FromRelay(_));
         queue.push_back(frame);
         if idle {
             self.wait_for_turn(lane);
         }
         true
+    }
+
+    /// Ends all that `device` was sending. Gives the number of its frames that were still waiting.
+    pub fn silence(&mut self, device: u32, now: Time) -> usize {
+        for transfer in self.in_air.iter_mut().filter(|one| one.frame.sender() == Some(device)) {
+            transfer.lost = true;
+            transfer.due = now;
+        }
+        let (first, last) = if self.has_relays { (0, u32::MAX) } else { (device, device) };
+        let discard = |queue: &mut VecDeque<Frame>| {
+            let before = queue.len();
+            queue.retain(|frame| frame.sender() != Some(device));
+            before - queue.len()
+        };
+        self.queues.range_mut((first, false)..=(last, true)).map(|(_, queue)| discard(queue)).sum()
+    }
+
+    /// The power of everyone who is on the air, in order, with the server first as `None`.
+    pub fn carriers_w(&self) -> impl Iterator<Item = (Option<u32>, f64)> {
+        let by_sender = self.in_air.chunk_by(Transfer::shares_sender_with);
+        let power = |theirs: &[Transfer]| theirs.iter().map(|transfer| transfer.watts).sum();
+        by_sender.map(move |theirs| (theirs[0].frame.sender(), power(theirs)))
     }
 
     fn wait_for_turn(&mut self, lane: Lane) {
@@ -170,7 +212,8 @@ impl Band {
                 frame.way = Way::ToRelay(relay);
             }
             sharing += usize::from(grant.is_none());
-            self.in_air.push(Transfer::new(frame, now));
+            let place = self.in_air.partition_point(|other| other.frame.sender() <= frame.sender());
+            self.in_air.insert(place, Transfer::new(frame, now));
         }
 
         let grants: Vec<Option<Grant>> =
@@ -183,12 +226,16 @@ impl Band {
             relay: None,
         };
         let mut next = Time::NEVER;
-        for (transfer, grant) in self.in_air.iter_mut().zip(grants) {
-            if transfer.steady_until <= now {
-                transfer.sound(&self.terrain, self.edge, now);
+        let mut grants = grants.into_iter();
+        for theirs in self.in_air.chunk_by_mut(Transfer::shares_sender_with) {
+            let highest_w = self.terrain.settings.power.get() / theirs.len() as f64;
+            for (transfer, grant) in theirs.iter_mut().zip(&mut grants) {
+                if transfer.steady_until <= now {
+                    transfer.sound(&self.terrain, self.edge, now);
+                }
+                transfer.pace(&self.terrain, grant.unwrap_or(equal_share), highest_w, now);
+                next = next.min(transfer.due).min(transfer.steady_until);
             }
-            transfer.pace(&self.terrain, grant.unwrap_or(equal_share), now);
-            next = next.min(transfer.due).min(transfer.steady_until);
         }
         next
     }
@@ -199,7 +246,6 @@ impl Transfer {
         Transfer {
             bits_left: 8.0 * frame.parcel.bytes() as f64,
             frame,
-            airtime: Time::ZERO,
             joules: 0.0,
             lost: false,
             gain: 0.0,
@@ -211,6 +257,10 @@ impl Transfer {
         }
     }
 
+    fn shares_sender_with(&self, other: &Self) -> bool {
+        self.frame.sender() == other.frame.sender()
+    }
+
     /// Takes the link as it is now.
     fn sound(&mut self, terrain: &Terrain, edge: usize, now: Time) {
         let ((device, peer), now_s) = (self.frame.ends(edge), now.secs());
@@ -220,21 +270,22 @@ impl Transfer {
         self.cap_bps =
             if self.frame.way == Way::Down { condition.down_bps } else { condition.up_bps };
         let in_cell = peer != Peer::Edge(edge) || terrain.covers(edge, device, now_s);
-        self.lost = !(in_cell && condition.available);
+        self.lost |= !(in_cell && condition.available);
     }
 
-    /// Sets the rate, and so the end, for a share of the band.
-    fn pace(&mut self, terrain: &Terrain, share: Grant, now: Time) {
-        let server_w = terrain.settings.server_power.get() * share.bandwidth_hz / terrain.cell_hz();
-        let hop = usize::from(matches!(self.frame.way, Way::FromRelay(_)));
-        let boost = (share.expected_gain[hop] / self.gain).max(1.0);
-        let device_w = (share.power_w[hop] * boost).min(terrain.settings.power.get());
-        let (sent_w, device_w) =
-            if self.frame.way == Way::Down { (server_w, 0.0) } else { (device_w, device_w) };
-        let rate = rate_bps(sent_w * self.gain, terrain.noise_w_per_hz, share.bandwidth_hz);
-        self.rate_bps = rate.min(self.cap_bps);
-        self.watts = if self.rate_bps > 0.0 { device_w } else { 0.0 };
+    /// Sets the rate, and so the end, for a share of the band and of a device's highest power.
+    fn pace(&mut self, terrain: &Terrain, share: Grant, highest_w: f64, now: Time) {
+        let watts = if self.frame.way == Way::Down {
+            terrain.settings.server_power.get() * share.bandwidth_hz / terrain.cell_hz()
+        } else {
+            let hop = usize::from(matches!(self.frame.way, Way::FromRelay(_)));
+            let boost = (share.expected_gain[hop] / self.gain).max(1.0);
+            (share.power_w[hop] * boost).min(highest_w)
+        };
+        let rate = rate_bps(watts * self.gain, terrain.noise_w_per_hz, share.bandwidth_hz);
+        self.rate_bps = rate.min(self.cap_bps) / self.frame.slowdown;
         let done = self.lost || self.bits_left <= 0.0;
+        self.watts = if done || self.rate_bps == 0.0 { 0.0 } else { watts / self.frame.slowdown };
         self.due = if done { now } else { now + Time::from_secs(self.bits_left / self.rate_bps) };
     }
 }

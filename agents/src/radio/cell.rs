@@ -1,11 +1,10 @@
 //! The router on an edge server, which owns that cell's band.
 
-use edgetwin_runtime::{Addresses, Agent, Context, Fixed, Parcel, Time};
+use edgetwin_runtime::{Addresses, Agent, Context, Fixed, Parcel, Scope, Time};
 use serde::{Deserialize, Serialize};
 
 use super::band::{Band, Frame, Transfer, Way, is_bulk};
 use super::liveness::Liveness;
-use super::meter::AirEnergy;
 use super::modem::{ToModem, hop};
 use super::{DROPPED, Grant, Metering, Terrain};
 
@@ -24,15 +23,17 @@ pub(super) enum ToCell {
     Outgoing(Parcel),
     /// The same from another server, whose cell the device is not in.
     HandedOver(Parcel),
-    /// A device's parcel, which has yet to take its time in the air.
-    Up(Parcel),
-    /// The same from a relay, with the device whose share it travels on.
-    Relayed(u32, Parcel),
+    /// A signal: a device has this frame to send, which has yet to take its time in the air.
+    Offer(Frame),
+    /// A device's parcel, which has been on the air and has met the network's faults.
+    Received(Parcel),
+    /// A signal: the device has gone down.
+    FellSilent,
     Grants(Grants),
     /// From a modem or another cell.
     Ping,
     Pong,
-    /// The band was due to change at this time.
+    /// A signal: the band was due to change at this time.
     Wake(Time),
 }
 
@@ -57,6 +58,8 @@ pub(super) struct Cell {
     neighbours: Liveness,
     grants_issued: Time,
     wake: Time,
+    /// The power at which each sender was last told to send, as [`Band::carriers_w`] gives it.
+    carriers_w: Vec<(Option<u32>, f64)>,
 }
 
 impl Agent for Cell {
@@ -64,8 +67,10 @@ impl Agent for Cell {
     type Disk = ();
 
     fn handle(&mut self, message: ToCell, cx: &mut Context<Self>) {
-        if matches!(message, ToCell::Wake(due) if due != self.wake) {
-            return;
+        match message {
+            ToCell::Wake(due) if due != self.wake => return,
+            ToCell::Received(parcel) => return cx.forward(parcel),
+            _ => {}
         }
         for transfer in self.band.advance(cx.now()) {
             self.deliver(transfer, cx);
@@ -78,9 +83,10 @@ impl Agent for Cell {
         match message {
             ToCell::Outgoing(parcel) => self.send_down(parcel, true, cx),
             ToCell::HandedOver(parcel) => self.send_down(parcel, false, cx),
-            ToCell::Up(parcel) => self.queue(sender, Way::Up, parcel, cx),
-            ToCell::Relayed(device, parcel) => {
-                self.queue(device, Way::FromRelay(sender), parcel, cx)
+            ToCell::Offer(frame) => self.queue(frame, cx),
+            ToCell::FellSilent => {
+                let discarded = self.band.silence(sender, cx.now());
+                cx.record(DROPPED, discarded as f64);
             }
             ToCell::Grants(Grants { issued, grants }) if issued >= self.grants_issued => {
                 (self.grants_issued, self.band.grants) = (issued, grants.into_iter().collect());
@@ -89,14 +95,21 @@ impl Agent for Cell {
                 Some(cell) => cx.send(cell, ToCell::Pong),
                 None => hop(&self.terrain, self.modems.at(sender as usize), ToModem::Pong, cx),
             },
-            ToCell::Grants(_) | ToCell::Pong => {}
+            ToCell::Grants(_) | ToCell::Pong | ToCell::Received(_) => {}
             ToCell::Wake(_) => self.wake = Time::NEVER,
         }
         let next = self.band.schedule(cx.now(), |device| cx.refuses(devices.id(device as usize)));
         if next < self.wake {
             self.wake = next;
-            cx.after(next - cx.now(), ToCell::Wake(next));
+            // The air does not stand still while the server's software is paused.
+            let (me, delay) = (cx.me(), next - cx.now());
+            cx.nudge(me, ToCell::Wake(next), delay);
         }
+        self.update_carriers(cx);
+    }
+
+    fn going_down(&self, cx: &mut Scope) {
+        self.carriers_w.iter().for_each(|&(sender, _)| self.set_carrier(sender, 0.0, cx));
     }
 }
 
@@ -117,7 +130,37 @@ impl Cell {
             neighbours,
             grants_issued: Time::ZERO,
             wake: Time::NEVER,
+            carriers_w: Vec::new(),
         }
+    }
+
+    /// Tells each sender whose power has changed, so that it pays for the air as it uses it.
+    fn update_carriers(&mut self, cx: &mut Scope) {
+        if self.band.carriers_w().eq(self.carriers_w.iter().copied()) {
+            return;
+        }
+        let before = std::mem::replace(&mut self.carriers_w, self.band.carriers_w().collect());
+        let power_in = |carriers: &[(Option<u32>, f64)], sender| {
+            carriers
+                .binary_search_by_key(&sender, |carrier| carrier.0)
+                .ok()
+                .map(|at| carriers[at].1)
+        };
+        for &(sender, _) in &before {
+            if power_in(&self.carriers_w, sender).is_none() {
+                self.set_carrier(sender, 0.0, cx);
+            }
+        }
+        for &(sender, watts) in &self.carriers_w {
+            if power_in(&before, sender) != Some(watts) {
+                self.set_carrier(sender, watts, cx);
+            }
+        }
+    }
+
+    fn set_carrier(&self, sender: Option<u32>, watts: f64, cx: &mut Scope) {
+        let Some(device) = sender else { return cx.radiate(watts) };
+        cx.nudge(self.modems.at(device as usize), ToModem::Carrier { watts }, Time::ZERO);
     }
 
     /// Sends from this cell to a device that it serves or has a grant for, and otherwise over the
@@ -133,39 +176,44 @@ impl Cell {
         let ping = |cell| cx.send(cells.at(cell), ToCell::Ping);
         let cell = if stays { Some(edge) } else { self.neighbours.choose(candidates, now, ping) };
         match cell {
-            Some(cell) if cell == edge => self.queue(device as u32, Way::Down, parcel, cx),
+            Some(cell) if cell == edge => {
+                let slowdown = cx.slowdown();
+                self.queue(Frame { device: device as u32, way: Way::Down, slowdown, parcel }, cx)
+            }
             Some(cell) => cx.send(self.cells.at(cell), ToCell::HandedOver(parcel)),
             None => cx.record(DROPPED, 1.0),
         }
     }
 
-    fn queue(&mut self, device: u32, way: Way, parcel: Parcel, cx: &mut Context<Self>) {
-        if !self.band.queue(Frame { device, way, parcel }) {
+    fn queue(&mut self, frame: Frame, cx: &mut Context<Self>) {
+        if !self.band.queue(frame) {
             cx.record(DROPPED, 1.0);
         }
     }
 
     fn deliver(&mut self, transfer: Transfer, cx: &mut Context<Self>) {
-        let Transfer { frame, airtime, joules, lost, .. } = transfer;
+        let Transfer { frame, joules, lost, .. } = transfer;
         let (near_end, _) = frame.ends(cx.index());
-        let Frame { device, way, parcel } = frame;
-        if way != Way::Down {
-            let bulk_j = if is_bulk(&parcel) { joules } else { 0.0 };
-            cx.fact(Metering::Spent(AirEnergy { bulk_j, short_j: joules - bulk_j }));
-            let receipt = ToModem::Spent { airtime, joules };
-            hop(&self.terrain, self.modems.at(near_end), receipt, cx);
+        let Frame { device, way, parcel, .. } = frame;
+        if way != Way::Down && !is_bulk(&parcel) {
+            cx.fact(Metering::Spent(joules));
         }
+        let sender = self.modems.at(near_end).id();
         match way {
             _ if lost => cx.record(DROPPED, 1.0),
-            Way::Up | Way::FromRelay(_) => cx.forward(parcel),
+            Way::Up | Way::FromRelay(_) => {
+                let received = cx.parcel(cx.me(), ToCell::Received(parcel));
+                cx.carry(sender, received, Time::ZERO);
+            }
             Way::Down => {
                 let strongest = self.terrain.serving(near_end, cx.now().secs()) == Some(cx.index());
                 let pinned = !strongest || self.band.grants.contains_key(&device);
                 hop(&self.terrain, self.modems.at(near_end), ToModem::Down { parcel, pinned }, cx);
             }
             Way::ToRelay(relay) => {
-                let relay = self.modems.at(relay as usize);
-                hop(&self.terrain, relay, ToModem::Relay(device, parcel), cx);
+                let heard =
+                    cx.parcel(self.modems.at(relay as usize), ToModem::Relay(device, parcel));
+                cx.carry(sender, heard, self.terrain.settings.latency.time());
             }
         }
     }

@@ -1,21 +1,12 @@
-//! The energy that devices spend on the air, counted apart from the agents and their faults.
+//! The part of the devices' sending energy that goes on short messages.
 
 use edgetwin_runtime::{AgentId, Monitor, Time, Violation};
 use serde::{Deserialize, Serialize};
 
-/// Energy spent on the air by all devices.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct AirEnergy {
-    /// On models and data.
-    pub bulk_j: f64,
-    /// On short messages.
-    pub short_j: f64,
-}
-
 /// The facts that a [`Meter`] reads.
 pub enum Metering {
-    /// A cell has carried one transmission.
-    Spent(AirEnergy),
+    /// A device has spent this many joules on one short message.
+    Spent(f64),
     /// Someone wants the total noted.
     Read,
 }
@@ -23,9 +14,9 @@ pub enum Metering {
 /// Sums [`Metering`] facts. A family that wants readings adds it as a monitor.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Meter {
-    total: AirEnergy,
+    total_j: f64,
     /// The total at each [`Metering::Read`].
-    pub readings: Vec<AirEnergy>,
+    pub readings_j: Vec<f64>,
 }
 
 impl Monitor for Meter {
@@ -33,11 +24,8 @@ impl Monitor for Meter {
 
     fn observe(&mut self, _: Time, _: AgentId, fact: &Metering) -> Result<(), Violation> {
         match fact {
-            Metering::Spent(spent) => {
-                self.total.bulk_j += spent.bulk_j;
-                self.total.short_j += spent.short_j;
-            }
-            Metering::Read => self.readings.push(self.total),
+            Metering::Spent(joules) => self.total_j += joules,
+            Metering::Read => self.readings_j.push(self.total_j),
         }
         Ok(())
     }

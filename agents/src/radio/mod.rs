@@ -19,7 +19,7 @@ mod trace;
 pub use band::{Grant, PLANNABLE};
 use cell::Cell;
 pub use cell::Grants;
-use edgetwin_runtime::{Addresses, Fixed, Metric, Parcel};
+use edgetwin_runtime::{Addresses, Batteries, Fixed, Metric, Parcel};
 pub use meter::{Meter, Metering};
 use modem::Modem;
 pub use modem::{InCell, WhichCell};
@@ -28,7 +28,7 @@ pub use terrain::{Peer, Terrain};
 
 use crate::figure::Figure;
 use crate::fleet::{Fleet, WorstLink};
-use crate::scenario::{Family, Problem, Section, Stage};
+use crate::scenario::{Family, MemoryNeed, Problem, Section, Stage};
 
 /// This family's registration.
 pub const FAMILY: Family = Family {
@@ -41,12 +41,15 @@ pub const FAMILY: Family = Family {
 
 const COVERED: Metric =
     Metric::last("radio.covered", "The share of devices that hear a server when the run ends.")
-        .share();
+        .share()
+        .at_end();
 const HANDOVERS: Metric =
     Metric::sum("radio.handovers", "Times that a sending device found itself in another cell.");
 const RELAYED: Metric = Metric::sum("radio.relayed", "Uploads that a neighbour passed on.");
-const DROPPED: Metric =
-    Metric::sum("radio.dropped", "Messages dropped for want of coverage or of room in a queue.");
+const DROPPED: Metric = Metric::sum(
+    "radio.dropped",
+    "Messages dropped for want of coverage or of room in a queue, or as their sender went down.",
+);
 const FLAT: Metric =
     Metric::sum("radio.flat_batteries", "Devices whose battery ran out.").logged(true);
 
@@ -62,10 +65,15 @@ pub struct Radio {
 fn build(stage: &mut Stage) -> Result<(), Problem> {
     let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
     settings.check(&fleet)?;
+    stage.need_memory(memory_need(settings, &fleet))?;
     let terrain = Terrain::build(stage)?;
     let terrain: Fixed<Terrain> = stage.cast.fix(terrain);
     stage.provide(terrain.clone());
     stage.provide(WorstLink(terrain.worst_link()));
+    supply_power(&terrain, &fleet, stage);
+    stage.be_patient(terrain.usual_wandering());
+    let for_stalls = terrain.clone();
+    stage.explain_stalls(move |simulation| for_stalls.uncovered(simulation.now().secs()));
 
     let cast = &mut stage.cast;
     cast.allow_latency(settings.latency.time());
@@ -85,11 +93,9 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     stage.describe(format!("a radio of {}, split among the cells", settings.bandwidth));
     stage.on_finish(move |simulation, results| {
         let end_s = simulation.now().secs();
-        // A sample keeps the end of a run with a million devices quick.
-        let asked = (0..terrain.devices()).step_by(terrain.devices().div_ceil(10_000));
-        let covered = asked.clone().filter(|&device| terrain.covered(device, end_s)).count();
-        results.record(COVERED, covered as f64 / asked.count() as f64);
-        if covered == 0 {
+        let covered = terrain.covered_share(end_s);
+        results.record(COVERED, covered);
+        if covered == 0.0 {
             results.warnings.push(
                 "no device hears a server: see radio.area, radio.range and radio.sensitivity"
                     .into(),
@@ -101,4 +107,36 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         }
     });
     Ok(())
+}
+
+fn memory_need(settings: &Settings, fleet: &Fleet) -> MemoryNeed {
+    const BYTES_FOR_A_MODEM: f64 = 250.0;
+    const BYTES_FOR_A_TOUR: f64 = 800.0;
+    let tour = if settings.speed.most.get() > 0.0 { BYTES_FOR_A_TOUR } else { 0.0 };
+    MemoryNeed {
+        bytes: fleet.devices.count() as f64 * (BYTES_FOR_A_MODEM + tour),
+        key: "devices.count",
+        holds: format!("the radios and places of {} devices", fleet.devices.count()),
+        help: "lower it",
+    }
+}
+
+/// Gives the devices their batteries, and says what the radio and the trace let them draw.
+fn supply_power(terrain: &Fixed<Terrain>, fleet: &Fleet, stage: &mut Stage) {
+    let settings = &terrain.settings;
+    let batteries = settings.battery.map(|battery| {
+        let draw = |device| battery.draw(&mut stage.cast.rng("battery", device));
+        Batteries { capacities_j: (0..fleet.devices.count()).map(draw).collect(), flat: FLAT }
+    });
+    if batteries.is_none() {
+        stage.unmeasured(FLAT, "set radio.battery");
+    }
+    let supply = stage.cast.supply(fleet.devices);
+    supply.batteries = batteries;
+    supply.switchable = settings.trace.is_some();
+
+    let mut ratings = Fleet::ratings(stage);
+    ratings.transmitters_w.push(settings.power.get());
+    let terrain = terrain.clone();
+    ratings.top_speed = Some(Box::new(move |device| terrain.top_cpu_speed(device)));
 }

@@ -1,14 +1,16 @@
-//! The router on a device, which also minds the device's battery and trace.
+//! The router on a device, which also follows the device's trace.
+
+use std::collections::BTreeMap;
 
 use edgetwin_runtime::{
     Address, Addresses, Agent, Context, Fixed, Hop, Message, Parcel, Scope, Time,
 };
 use serde::{Deserialize, Serialize};
 
-use super::band::is_bulk;
+use super::band::{Frame, Way, is_bulk};
 use super::cell::ToCell;
 use super::liveness::Liveness;
-use super::{DROPPED, FLAT, HANDOVERS, RELAYED, Terrain};
+use super::{DROPPED, HANDOVERS, RELAYED, Terrain};
 
 /// Asks the modem on the same device which cell it is in.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,17 +31,14 @@ pub(super) enum ToModem {
     },
     /// A neighbour's upload, to pass on.
     Relay(u32, Parcel),
-    /// The cell's account of what one transmission took.
-    Spent {
-        airtime: Time,
-        joules: f64,
+    /// A signal: from now on this device sends at this power in the cell that says so.
+    Carrier {
+        watts: f64,
     },
     WhichCell(WhichCell),
     Pong,
-    /// The trace was due to change.
-    Trace,
-    /// The battery was due to be empty from idling alone.
-    Drained,
+    /// A signal: the trace was due to change at this time.
+    Trace(Time),
 }
 
 impl From<Parcel> for ToModem {
@@ -68,7 +67,9 @@ pub(super) struct Modem {
     /// The cell that has asked for this device's uploads, though it may not be the strongest.
     pinned_to: Option<usize>,
     liveness: Liveness,
-    flat: bool,
+    /// Each cell that it has offered a frame to, with the power at which it now sends there.
+    carriers_w: BTreeMap<usize, f64>,
+    trace_changes: Time,
 }
 
 impl Agent for Modem {
@@ -77,38 +78,41 @@ impl Agent for Modem {
 
     fn start(&mut self, cx: &mut Context<Self>) {
         self.follow_trace(cx);
-        self.await_drain(cx);
+        if let Some(arrives) = self.terrain.last_arrival(cx.index()) {
+            cx.excuse(arrives);
+        }
     }
 
     fn handle(&mut self, message: ToModem, cx: &mut Context<Self>) {
-        if let ToModem::Spent { airtime, joules } = message {
-            cx.spend(airtime, joules);
-        }
-        if self.has_run_out(cx) {
-            return;
-        }
         let cell = self.cells.group().index_of(cx.sender());
-        if let Some(cell) = cell {
-            self.liveness.heard(cell, cx.now());
-        }
-        match message {
-            ToModem::Outgoing(parcel) => self.send_up(parcel, cx),
-            ToModem::Down { parcel, pinned } => {
-                self.pinned_to = cell.filter(|_| pinned);
-                cx.forward(parcel);
-            }
-            ToModem::Relay(device, parcel) => {
-                cx.record(RELAYED, 1.0);
-                let cell = self.cells.at(cell.expect("only a cell asks for a relay"));
-                hop(&self.terrain, cell, ToCell::Relayed(device, parcel), cx);
-            }
-            ToModem::WhichCell(WhichCell(reply)) => {
+        match (message, cell) {
+            (ToModem::Outgoing(parcel), _) => self.send_up(parcel, cx),
+            (ToModem::WhichCell(WhichCell(reply)), _) => {
                 let cell = self.attach(cx).map(|cell| cell as u32);
                 cx.send(reply, InCell(cell));
             }
-            ToModem::Spent { .. } | ToModem::Pong => {}
-            ToModem::Trace => self.follow_trace(cx),
-            ToModem::Drained => self.await_drain(cx),
+            (ToModem::Trace(due), _) if due == self.trace_changes => self.follow_trace(cx),
+            (ToModem::Trace(_), _) | (_, None) => {}
+            (ToModem::Carrier { watts }, Some(cell)) => self.set_carrier(cell, watts, cx),
+            (ToModem::Down { parcel, pinned }, Some(cell)) => {
+                self.liveness.heard(cell, cx.now());
+                self.pinned_to = pinned.then_some(cell);
+                cx.forward(parcel);
+            }
+            (ToModem::Relay(device, parcel), Some(cell)) => {
+                self.liveness.heard(cell, cx.now());
+                cx.record(RELAYED, 1.0);
+                self.offer(cell, device, Way::FromRelay(cx.index() as u32), parcel, cx);
+            }
+            (ToModem::Pong, Some(cell)) => self.liveness.heard(cell, cx.now()),
+        }
+    }
+
+    /// It takes as long as a frame's offer does, so it overtakes none.
+    fn going_down(&self, cx: &mut Scope) {
+        let latency = self.terrain.settings.latency.time();
+        for &cell in self.carriers_w.keys() {
+            cx.nudge(self.cells.at(cell), ToCell::FellSilent, latency);
         }
     }
 }
@@ -121,13 +125,15 @@ impl Modem {
             serving: None,
             pinned_to: None,
             liveness: Liveness::default(),
-            flat: false,
+            carriers_w: BTreeMap::new(),
+            trace_changes: Time::NEVER,
         }
     }
 
     /// The strongest cell that answers.
     fn attach(&mut self, cx: &mut Scope) -> Option<usize> {
-        let (heard, now) = (self.terrain.heard(cx.index(), cx.now().secs()), cx.now());
+        let now = cx.now();
+        let heard = self.terrain.heard(cx.index(), now.secs());
         let ping = |cell| hop(&self.terrain, self.cells.at(cell), ToCell::Ping, cx);
         let cell =
             self.liveness.choose(heard.iter().map(|heard| heard.server as usize), now, ping)?;
@@ -142,7 +148,21 @@ impl Modem {
         let pinned = self.pinned_to.filter(|&cell| {
             is_bulk(&parcel) && self.terrain.covers(cell, cx.index(), cx.now().secs())
         });
-        hop(&self.terrain, self.cells.at(pinned.unwrap_or(serving)), ToCell::Up(parcel), cx);
+        self.offer(pinned.unwrap_or(serving), cx.index() as u32, Way::Up, parcel, cx);
+    }
+
+    /// Asks a cell for the air. Network faults meet the frame only once it has been on it.
+    fn offer(&mut self, cell: usize, device: u32, way: Way, parcel: Parcel, cx: &mut Scope) {
+        self.carriers_w.entry(cell).or_default();
+        let frame = Frame { device, way, slowdown: cx.slowdown(), parcel };
+        let offer = cx.parcel(self.cells.at(cell), ToCell::Offer(frame));
+        cx.signal(offer, self.terrain.settings.latency.time());
+    }
+
+    /// Two cells may both have it on the air during a handover, but it has only one amplifier.
+    fn set_carrier(&mut self, cell: usize, watts: f64, cx: &mut Scope) {
+        self.carriers_w.insert(cell, watts);
+        cx.radiate(self.carriers_w.values().sum::<f64>().min(self.terrain.settings.power.get()));
     }
 
     fn follow_trace(&mut self, cx: &mut Context<Self>) {
@@ -152,31 +172,13 @@ impl Modem {
             return cx.power_off(lasts);
         }
         cx.set_speed(condition.speed);
+        self.trace_changes = next;
         if next != Time::NEVER {
-            cx.after(lasts, ToModem::Trace);
+            let me = cx.me();
+            cx.nudge(me, ToModem::Trace(next), lasts);
         }
-    }
-
-    /// The energy left, if there is a battery.
-    fn charge_j(&self, cx: &Scope) -> Option<f64> {
-        let (capacity_j, account) = (self.terrain.battery_j(cx.index())?, cx.account());
-        let idle = cx.now() - account.computing - account.sending;
-        Some(capacity_j - account.energy_j() - idle.secs() * self.terrain.idle_w)
-    }
-
-    fn has_run_out(&mut self, cx: &mut Scope) -> bool {
-        if !self.flat && self.charge_j(cx).is_some_and(|joules| joules <= 0.0) {
-            self.flat = true;
-            cx.record(FLAT, 1.0);
-            cx.power_off(Time::NEVER);
-        }
-        self.flat
-    }
-
-    fn await_drain(&mut self, cx: &mut Context<Self>) {
-        if let Some(joules) = self.charge_j(cx).filter(|_| self.terrain.idle_w > 0.0) {
-            let lasts = Time::from_secs(joules / self.terrain.idle_w);
-            cx.after(lasts + Time::from_millis(1), ToModem::Drained);
+        if condition.speed < 1.0 || condition.up_bps.min(condition.down_bps).is_finite() {
+            cx.excuse(next);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use edgetwin_runtime::{Time, random};
+use edgetwin_runtime::Time;
 use edgetwin_world::allocation::{HEARD_SERVERS, Heard};
 use edgetwin_world::mobility::{Point, Track};
 use edgetwin_world::radio::{Channel, Link, dbm_to_w, from_db, noise_w_per_hz, rate_bps};
@@ -31,7 +31,6 @@ pub struct Terrain {
     trace: Arc<Trace>,
     /// What each device heard when it was last asked, and when it measured that. It only saves time.
     heard: Vec<Mutex<(f64, Arc<[Heard]>)>>,
-    pub(super) idle_w: f64,
 }
 
 impl Terrain {
@@ -51,7 +50,6 @@ impl Terrain {
             places: Places::build(stage)?,
             trace,
             heard: (0..devices).map(|_| Mutex::new((f64::NAN, Arc::default()))).collect(),
-            idle_w: fleet.device.idle_power.get(),
         })
     }
 
@@ -95,6 +93,37 @@ impl Terrain {
     /// Whether a device hears any server.
     pub fn covered(&self, device: usize, time_s: f64) -> bool {
         self.serving(device, time_s).is_some()
+    }
+
+    /// The share of devices that hear a server. A sample keeps this quick in a large fleet.
+    pub(super) fn covered_share(&self, time_s: f64) -> f64 {
+        let asked = (0..self.devices()).step_by(self.devices().div_ceil(10_000));
+        let covered = asked.clone().filter(|&device| self.covered(device, time_s)).count();
+        covered as f64 / asked.count() as f64
+    }
+
+    /// Words for the devices that hear no server, if there are any.
+    pub(super) fn uncovered(&self, time_s: f64) -> Option<String> {
+        let uncovered = (1.0 - self.covered_share(time_s)) * self.devices() as f64;
+        let all = self.devices();
+        (uncovered > 0.0).then(|| format!("{uncovered:.0} of the {all} devices hear no server"))
+    }
+
+    /// How long a few legs of the usual random tour take, on which a device may come into coverage.
+    pub(super) fn usual_wandering(&self) -> Time {
+        if self.settings.speed.most.get() == 0.0 {
+            return Time::ZERO;
+        }
+        let mut lengths_s: Vec<f64> = self.tracks().iter().map(Track::length_s).collect();
+        let middle = lengths_s.len() / 2;
+        Time::from_secs(*lengths_s.select_nth_unstable_by(middle, f64::total_cmp).1 / 8.0)
+    }
+
+    /// When the movements that a file gives a device end, if it gives any.
+    pub(super) fn last_arrival(&self, device: usize) -> Option<Time> {
+        let track = &self.places.devices[device];
+        let is_scripted = track.moves() && self.settings.speed.most.get() == 0.0;
+        is_scripted.then(|| Time::from_secs(track.length_s()))
     }
 
     /// The server that a device hears best.
@@ -178,9 +207,13 @@ impl Terrain {
         self.condition(device, now).0.speed
     }
 
-    pub(super) fn battery_j(&self, device: usize) -> Option<f64> {
-        let rng = || random::stream(self.channel.seed, "battery", device as u64);
-        self.settings.battery.map(|battery| battery.draw(&mut rng()))
+    /// The greatest factor that the trace ever puts on a device's CPU speed.
+    pub(super) fn top_cpu_speed(&self, device: usize) -> f64 {
+        let first = self.condition(device, Time::ZERO);
+        let rows = std::iter::successors(Some(first), |&(_, next)| {
+            (next != Time::NEVER).then(|| self.condition(device, next))
+        });
+        rows.map(|(condition, _)| condition.speed).fold(1.0, f64::max)
     }
 
     /// Each cell's bandwidth.

@@ -22,18 +22,20 @@ pub(super) const SETBACK: Metric = Metric::last(
     "robots.setback",
     "Once the new robot has reached the target, how far its evaluations lie below its best so far, on average.",
 )
-.share();
+.share().at_end();
 pub(super) const FUSIONS: Metric = Metric::sum("robots.fusions", "Shared models published.");
 pub(super) const FUSED: Metric = Metric::last(
     "robots.fused_success_rate",
     "The last shared model's mean success rate over all arenas.",
 )
-.share();
+.share()
+.at_end();
 pub(super) const PRIVATE: Metric = Metric::last(
     "robots.private_success_rate",
     "The highest mean success rate over all arenas of any private model.",
 )
-.share();
+.share()
+.at_end();
 pub(super) const KNOWLEDGE_BYTES: Metric =
     Metric::sum("robots.knowledge_bytes", "Bytes of models sent to and from the knowledge base.");
 pub(super) const EXPERIENCE_BYTES: Metric = Metric::sum(

@@ -89,6 +89,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     };
     stage.cast.monitor(Audit::default());
     stage.cast.watch(NAME);
+    stage.ends_by_itself(NAME);
     stage.on_finish(move |simulation, results| report.finish(simulation, results));
     Ok(())
 }

@@ -23,7 +23,7 @@ pub enum FaultKind {
     Panic,
     /// The agent handles nothing until the fault lifts, and then all that it missed.
     Pause,
-    /// Its computing and sending take `factor` times longer.
+    /// Its computing and sending take `factor` times longer, and the same energy.
     Slow,
     /// No message passes between the target and everyone else.
     Partition,
@@ -83,6 +83,8 @@ pub struct FaultSettings {
     pub kind: FaultKind,
     /// Whom it hits: "edge.1", "device.*", "device.0..9", "20% of device.*", "3 of device.*", "ledger.primary", or a list.
     pub target: Target,
+    /// For a target such as "20% of device.*": faults with the same number hit the same agents. If omitted, it draws its own.
+    pub draw: Option<u32>,
     /// When it begins; at the start if neither this nor `when` is given.
     pub at: Option<Duration>,
     /// It begins when this first holds, such as "federation.rounds >= 5".
@@ -115,6 +117,7 @@ impl FaultSettings {
         FaultSettings {
             kind,
             target,
+            draw: None,
             at: None,
             when: None,
             lasts: None,
@@ -177,8 +180,13 @@ impl FaultSettings {
         Ok(())
     }
 
-    /// The runtime's form of the scenario's `number`th fault.
-    pub(super) fn resolve(&self, number: usize, stage: &Stage) -> Result<Fault, Problem> {
+    /// The runtime's form of the scenario's `number`th fault, whose victims come from that `draw`.
+    pub(super) fn resolve(
+        &self,
+        number: usize,
+        draw: u32,
+        stage: &Stage,
+    ) -> Result<Fault, Problem> {
         let key = |name: &str| format!("fault.{number}.{name}");
         self.check_keys(&key)?;
         let trigger = match (self.at, &self.when) {
@@ -190,7 +198,7 @@ impl FaultSettings {
         };
         let roster = stage.cast.roster();
         let (targets, roles) =
-            self.target.resolve(roster, &stage.roles, stage.cast.seed(), &key("target"))?;
+            self.target.resolve(roster, &stage.roles, stage.cast.seed(), draw, &key("target"))?;
         let effect = self.effect();
         let lasts = self.lasts.map_or(Time::NEVER, Duration::time);
         let fault = Fault { effect, trigger, lasts, targets, roles };

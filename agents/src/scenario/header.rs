@@ -4,7 +4,7 @@ use edgetwin_runtime::Placement;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::quantity::Duration;
+use super::quantity::{Duration, Size};
 use super::{FaultSettings, Target};
 
 /// The keys of a scenario file that belong to no family.
@@ -20,8 +20,10 @@ pub struct Header {
     pub seed: u64,
     /// Conditions on the final metrics, such as "federation.accuracy >= 0.9". The run fails unless all hold.
     pub expect: Vec<String>,
-    /// When the run ends: at the first limit that is reached, or when every family has finished.
+    /// When the run ends: at `time`, when `when` holds, or when every family has finished.
     pub stop: StopSettings,
+    /// The links between agents.
+    pub network: NetworkSettings,
     /// How the run is carried out. Nothing here changes a result.
     pub runtime: RuntimeSettings,
     /// With this section, the run writes `trace.json`, which opens in Perfetto.
@@ -40,6 +42,7 @@ impl Default for Header {
             seed: 1,
             expect: Vec::new(),
             stop: StopSettings::default(),
+            network: NetworkSettings::default(),
             runtime: RuntimeSettings::default(),
             trace: None,
             faults: Vec::new(),
@@ -50,10 +53,10 @@ impl Default for Header {
 /// The `[stop]` section.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StopSettings {
-    /// New global models; in async mode that is one for each update. With no limit at all, a federation does the work of 20 synchronous rounds.
+    /// The federation finishes at this many new global models; in async mode that is one for each update. With no limit at all, a federation does the work of 20 synchronous rounds.
     #[schemars(range(min = 1, max = 1_000_000_000))]
     pub rounds: Option<u64>,
-    /// Device updates applied, which is the same work in every mode.
+    /// The federation finishes at this many device updates applied, which is the same work in every mode.
     #[schemars(range(min = 1, max = 1_000_000_000_000_u64))]
     pub updates: Option<u64>,
     /// Virtual time.
@@ -64,6 +67,14 @@ pub struct StopSettings {
     pub patience: Option<Duration>,
 }
 
+/// The `[network]` section.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NetworkSettings {
+    /// The most messages that wait at each end of an agent's fixed link, or for its pause to lift. Any more are dropped. If omitted: 16,384, and four for each agent of the run shared out among the agents of its group.
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    pub queue: Option<usize>,
+}
+
 /// The `[runtime]` section.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -72,11 +83,13 @@ pub struct RuntimeSettings {
     pub hosts: Hosts,
     /// The real time between snapshots for `resume`. It is stretched to keep their cost under 5%.
     pub snapshot_every: Duration,
+    /// The most memory that the process may fill. If omitted: 85% of the least that the machine, a cgroup and `ulimit` allow.
+    pub memory: Option<Size>,
 }
 
 impl Default for RuntimeSettings {
     fn default() -> Self {
-        RuntimeSettings { hosts: Hosts::Auto, snapshot_every: Duration::of("30 s") }
+        RuntimeSettings { hosts: Hosts::Auto, snapshot_every: Duration::of("30 s"), memory: None }
     }
 }
 

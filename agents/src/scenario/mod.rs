@@ -4,10 +4,12 @@
 //! [`Stage`]. The [`Registry`] of families parses a TOML table into a [`Scenario`], and
 //! [`Registry::produce`] builds that into a [`Production`], ready to run.
 
+mod condition;
 mod conform;
 mod family;
 mod fault;
 mod header;
+mod memory;
 mod problem;
 mod production;
 pub mod quantity;
@@ -21,10 +23,11 @@ mod tolerance;
 pub use conform::tidy_key;
 pub use family::{Family, Section, Settings};
 pub use fault::{Attack, Behaviour, FaultKind, FaultSettings, Intrusion, Poison};
-pub use header::{Header, Hosts, RuntimeSettings, StopSettings, TraceSettings};
+pub use header::{Header, Hosts, NetworkSettings, RuntimeSettings, StopSettings, TraceSettings};
+pub use memory::{MemoryLimit, MemoryNeed};
 pub(crate) use problem::check_ranges;
 pub use problem::{Problem, closest};
-pub use production::Production;
+pub use production::{Diagnosis, Production};
 pub use registry::Registry;
 pub use resolved::Scenario;
 pub use results::{Contents, Finisher, NETWORK_METRICS, Results};

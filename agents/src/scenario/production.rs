@@ -1,11 +1,17 @@
 //! A stage on which every family has built, checked against the scenario's header.
 
-use edgetwin_runtime::{Cast, Condition, Time, TraceFilter};
+use edgetwin_runtime::{Cast, Condition, Simulation, Time, TraceFilter};
 
-use super::{Finisher, NETWORK_METRICS, Problem, Stage, Tolerance, TraceSettings};
+use super::results::count_the_network;
+use super::target::number_draws;
+use super::{Finisher, Problem, Stage, Tolerance, TraceSettings};
 
+const FEDERATION: &str = crate::federation::FAMILY.name;
 /// How many events a trace keeps.
 const TRACED_EVENTS: usize = 1_000_000;
+
+/// A family's look at a stalled run, which may give a line for the reason.
+pub type Diagnosis = Box<dyn Fn(&Simulation) -> Option<String>>;
 
 /// A scenario that has been built and checked, and is ready to run.
 pub struct Production {
@@ -25,87 +31,78 @@ pub struct Production {
     pub warnings: Vec<String>,
     /// The metrics that tell how far the run has come, each with its value at the end.
     pub goals: Vec<Condition>,
+    /// The families that have an end of their own, short of which their results are partial.
+    pub self_ending: Vec<&'static str>,
+    /// What the families can add to the reason for a stall.
+    pub diagnoses: Vec<Diagnosis>,
+    /// Roughly how much memory the run needs.
+    pub memory_bytes: f64,
     /// The events to trace.
     pub trace: Option<TraceFilter>,
 }
 
 impl Stage<'_> {
-    /// A condition on one of this scenario's metrics. Errors are put at `key`.
-    fn condition(&self, text: &str, key: &str) -> Result<Condition, Problem> {
-        let condition: Condition = text.parse().map_err(|error| Problem::new(key, error))?;
-        let known = self.cast.metrics().iter().chain(&NETWORK_METRICS).map(|metric| metric.name);
-        if known.clone().any(|name| name == condition.metric) {
-            return Ok(condition);
-        }
-        let problem =
-            Problem::new(key, format!("this scenario has no metric `{}`", condition.metric));
-        Err(problem.suggest(&condition.metric, known))
-    }
-
-    /// A condition that can come to hold while the run goes on.
-    pub(super) fn live_condition(&self, text: &str, key: &str) -> Result<Condition, Problem> {
-        let condition = self.condition(text, key)?;
-        if NETWORK_METRICS.iter().any(|metric| metric.name == condition.metric) {
-            return Err(Problem::new(
-                key,
-                format!("`{}` is known only when the run has ended", condition.metric),
-            ));
-        }
-        Ok(condition)
-    }
-
     /// Adds the header's limits, faults, expectations and trace to what the families built.
     pub(super) fn finish(mut self) -> Result<Production, Problem> {
         let header = &self.scenario.header;
-        let endless = self.cast.watched().is_empty() && self.cast.stop.time == Time::NEVER;
-        if endless || self.cast.roster().count() == 0 {
-            let problem = Problem::new("", "the scenario has nothing to run");
-            return Err(problem.help("add a section such as [federation] or [ledger], or start from `edgetwin new quickstart`"));
-        }
-        let limits = [("stop.rounds", header.stop.rounds), ("stop.updates", header.stop.updates)];
-        if let Some((key, _)) = limits
-            .iter()
-            .find(|limit| limit.1.is_some() && !self.cast.watched().contains(&"federation"))
-        {
-            return Err(Problem::new(
-                key,
-                "this limit counts a federation's work, and there is none",
-            )
-            .help("use `stop.time`"));
-        }
-        self.cast.stop.patience = self.patience();
-        if let Some(when) = &header.stop.when {
-            let condition = self.live_condition(when, "stop.when")?;
-            self.cast.stop.conditions.push(condition);
-        }
-        let faults =
-            header.faults.iter().enumerate().map(|(number, fault)| fault.resolve(number, &self));
+        count_the_network(&mut self.cast);
+        self.set_stop()?;
+        let faults = header.faults.iter().zip(number_draws(&header.faults)).enumerate();
+        let faults = faults.map(|(number, (fault, draw))| fault.resolve(number, draw, &self));
         self.cast.faults = faults.collect::<Result<_, _>>()?;
         let expectations = header
             .expect
             .iter()
             .enumerate()
             .map(|(n, text)| self.condition(text, &format!("expect.{n}")));
-        let expectations = expectations.collect::<Result<_, _>>()?;
-        self.cast.declare(&NETWORK_METRICS);
-        let trace = header.trace.as_ref().map(|trace| self.trace_filter(trace)).transpose()?;
-        let Stage { cast, finishers, tolerances, roles, notes, warnings, goals, .. } = self;
         Ok(Production {
-            cast,
-            finishers,
-            expectations,
-            tolerances,
-            roles,
-            notes,
-            warnings,
-            goals,
-            trace,
+            expectations: expectations.collect::<Result<_, _>>()?,
+            trace: header.trace.as_ref().map(|trace| self.trace_filter(trace)).transpose()?,
+            memory_bytes: self.memory_bytes(),
+            cast: self.cast,
+            finishers: self.finishers,
+            tolerances: self.tolerances,
+            roles: self.roles,
+            notes: self.notes,
+            warnings: self.warnings,
+            goals: self.goals,
+            self_ending: self.self_ending,
+            diagnoses: self.diagnoses,
         })
+    }
+
+    fn set_stop(&mut self) -> Result<(), Problem> {
+        let stop = &self.scenario.header.stop;
+        let watched = self.cast.watched().to_vec();
+        if watched.is_empty() && self.cast.stop.least > Time::ZERO {
+            self.cast.stop.time = self.cast.stop.time.min(self.cast.stop.least);
+        }
+        let endless = watched.is_empty() && self.cast.stop.time == Time::NEVER;
+        if endless || self.cast.roster().count() == 0 {
+            let problem = Problem::new("", "the scenario has nothing to run");
+            return Err(problem.help("add a section such as [federation] or [ledger], or start from `edgetwin new quickstart`"));
+        }
+        let limits = [("stop.rounds", stop.rounds), ("stop.updates", stop.updates)];
+        if let Some((key, _)) = limits.iter().find(|limit| limit.1.is_some()) {
+            if !watched.contains(&FEDERATION) {
+                let cause = "this limit counts a federation's work, and there is none";
+                return Err(Problem::new(key, cause).help("use `stop.time`"));
+            }
+            let has_no_end =
+                |family: &&str| *family != FEDERATION && !self.self_ending.contains(family);
+            watched.into_iter().filter(has_no_end).for_each(|family| self.cast.end_without(family));
+        }
+        self.cast.stop.patience = self.patience();
+        if let Some(when) = &stop.when {
+            let condition = self.live_condition(when, "stop.when")?;
+            self.cast.stop.conditions.insert(0, condition);
+        }
+        Ok(())
     }
 
     fn trace_filter(&self, trace: &TraceSettings) -> Result<TraceFilter, Problem> {
         let agents = trace.agents.as_ref().map(|agents| {
-            agents.resolve(self.cast.roster(), &[], self.cast.seed(), "trace.agents")
+            agents.resolve(self.cast.roster(), &[], self.cast.seed(), 0, "trace.agents")
         });
         let (from, until) = (
             trace.from.map_or(Time::ZERO, |at| at.time()),

@@ -2,19 +2,44 @@
 
 use std::io::{self, Write};
 
-use edgetwin_runtime::{AgentId, Metric, Metrics, Simulation, Time};
+use edgetwin_runtime::{AgentId, Cast, Metric, Metrics, Simulation, Tally, Time};
 
 use crate::figure::Figure;
 
-/// The metrics that every run has, counted by the runtime and known at its end.
-pub const NETWORK_METRICS: [Metric; 6] = [
-    Metric::last("network.bytes", "Bytes sent between agents."),
-    Metric::last("network.messages", "Messages sent between agents."),
-    Metric::last("network.lost", "Messages lost to a fault, or sent to an agent that was down."),
-    Metric::last("network.corrupted", "Corrupted messages that their receivers caught."),
-    Metric::last("network.refused", "Messages refused because their sender was quarantined."),
-    Metric::last("runtime.restarts", "Agents rebuilt from their disks after a crash."),
+/// The metrics that every run has, counted by the runtime.
+pub const NETWORK_METRICS: [Metric; 7] = [
+    Metric::sum("network.bytes", "Bytes sent between agents."),
+    Metric::sum("network.messages", "Messages sent between agents."),
+    Metric::sum(
+        "network.lost",
+        "Messages lost to a fault, cut short as their sender went down, or sent to an agent that was down.",
+    ),
+    Metric::sum("network.corrupted", "Corrupted messages that their receivers caught."),
+    Metric::sum("network.refused", "Messages refused because their sender was quarantined."),
+    Metric::sum("network.dropped", "Messages that found a queue of `network.queue` full."),
+    Metric::sum("runtime.restarts", "Agents rebuilt from their disks after a crash."),
 ];
+
+/// The count behind each of those.
+const NETWORK_COUNTS: [fn(&Tally) -> u64; 7] = [
+    |tally| tally.bytes,
+    |tally| tally.messages,
+    |tally| tally.lost,
+    |tally| tally.corrupted,
+    |tally| tally.refused,
+    |tally| tally.dropped,
+    |tally| tally.restarts,
+];
+
+/// Two sums of the same energy, in different orders, agree to this share.
+const ENERGY_TOLERANCE: f64 = 1e-6;
+
+pub(super) fn count_the_network(cast: &mut Cast) {
+    NETWORK_METRICS
+        .into_iter()
+        .zip(NETWORK_COUNTS)
+        .for_each(|(metric, count)| cast.counter(metric, count));
+}
 
 /// A family's last word: it reads the ended run, whatever its status, and adds to the results.
 pub type Finisher = Box<dyn FnOnce(&Simulation, &mut Results)>;
@@ -67,22 +92,31 @@ impl Results {
             failure: None,
             ended: simulation.now(),
         };
+        results.record_energy(simulation);
         // Later families build on earlier ones, so their figures are the more telling and come first.
         finishers.into_iter().rev().for_each(|finish| finish(simulation, &mut results));
         let tally = simulation.tally();
-        let counts = [
-            tally.bytes,
-            tally.messages,
-            tally.lost,
-            tally.corrupted,
-            tally.refused,
-            tally.restarts,
-        ];
-        NETWORK_METRICS
-            .into_iter()
-            .zip(counts)
-            .for_each(|(metric, count)| results.record(metric, count as f64));
+        for (metric, count) in NETWORK_METRICS.into_iter().zip(NETWORK_COUNTS) {
+            let recorded = results.metrics.get(metric.name).unwrap_or(0.0);
+            results.record(metric, count(&tally) as f64 - recorded);
+        }
         results
+    }
+
+    /// Records each energy total from the nodes' accounts, and holds the running total against it.
+    fn record_energy(&mut self, simulation: &Simulation) {
+        for (metric, joules) in simulation.totals() {
+            self.record(metric, joules);
+            let disagrees =
+                |followed: &f64| (followed - joules).abs() > ENERGY_TOLERANCE * joules + 1e-12;
+            if let Some(followed) = simulation.followed_total(metric.name).filter(disagrees) {
+                let detail = format!(
+                    "the accounts make `{}` {joules}, and the running total {followed}",
+                    metric.name
+                );
+                self.failure = Some(("energy does not add up", detail));
+            }
+        }
     }
 
     /// Records a measurement at the end of the run.

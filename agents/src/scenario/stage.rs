@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use edgetwin_runtime::{Cast, Condition, Group, Metric, Simulation, Time};
 
-use super::{FaultKind, Finisher, Problem, Results, Scenario, Settings, Tolerance};
+use super::{
+    Diagnosis, FaultKind, Finisher, MemoryNeed, Problem, Results, Scenario, Settings, Tolerance,
+};
 
 /// Something read from a file.
 pub type Loaded = Arc<dyn Any + Send + Sync>;
@@ -40,6 +42,11 @@ pub struct Stage<'a> {
     pub(super) notes: Vec<String>,
     pub(super) warnings: Vec<String>,
     pub(super) goals: Vec<Condition>,
+    pub(super) self_ending: Vec<&'static str>,
+    pub(super) diagnoses: Vec<Diagnosis>,
+    /// Each metric that is not recorded during this run, with how to have it recorded.
+    pub(super) unmeasured: Vec<(&'static str, &'static str)>,
+    pub(super) memory_needs: Vec<MemoryNeed>,
 }
 
 impl<'a> Stage<'a> {
@@ -51,6 +58,7 @@ impl<'a> Stage<'a> {
     ) -> Self {
         let mut cast = Cast::new(scenario.header.seed);
         cast.stop.time = scenario.header.stop.time.map_or(cast.stop.time, |time| time.time());
+        cast.queue = scenario.header.network.queue;
         Stage {
             cast,
             scenario,
@@ -65,6 +73,10 @@ impl<'a> Stage<'a> {
             notes: Vec::new(),
             warnings: Vec::new(),
             goals: Vec::new(),
+            self_ending: Vec::new(),
+            diagnoses: Vec::new(),
+            unmeasured: Vec::new(),
+            memory_needs: Vec::new(),
         }
     }
 
@@ -136,6 +148,17 @@ impl<'a> Stage<'a> {
     /// Claims that the family survives this much.
     pub fn tolerate(&mut self, tolerance: Tolerance) {
         self.tolerances.push(tolerance);
+    }
+
+    /// Says that a [watched](Cast::watch) family has an end of its own. The run then waits for it
+    /// even when the federation has reached `stop.rounds` or `stop.updates`.
+    pub fn ends_by_itself(&mut self, family: &'static str) {
+        self.self_ending.push(family);
+    }
+
+    /// Has `diagnose` add a line to the reason for a stall, on what no agent can know.
+    pub fn explain_stalls(&mut self, diagnose: impl Fn(&Simulation) -> Option<String> + 'static) {
+        self.diagnoses.push(Box::new(diagnose));
     }
 
     /// Makes the default `stop.patience` at least this long, for a family whose steps are slow.

@@ -1,5 +1,6 @@
 //! The ways in which a scenario names agents.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use edgetwin_runtime::{AgentId, AgentSet, Roster, random};
@@ -7,7 +8,7 @@ use rand::seq::SliceRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Problem;
+use super::{FaultSettings, Problem};
 
 /// Agents, as `edge.1`, `device.*`, `device.0..9`, `20% of device.*`, `3 of device.*`, a role such
 /// as `ledger.primary`, or a list of those.
@@ -28,15 +29,23 @@ impl Target {
         }
     }
 
+    /// What it takes shares of, such as `device.*`.
+    fn pools(&self) -> impl Iterator<Item = String> {
+        let pool =
+            |item: &String| Some(item.to_lowercase().split_once(" of ")?.1.trim().to_owned());
+        self.items().iter().filter_map(pool)
+    }
+
     /// The agents that it names, and those of `roles` that it names. Errors are put at `key`.
     ///
-    /// A share is drawn from the seed and the agents that it is a share of, so a larger share
-    /// includes a smaller one.
+    /// A share depends on the seed, the `draw` and the agents that it is a share of, so in one draw
+    /// a larger share includes a smaller one.
     pub(super) fn resolve(
         &self,
         roster: &Roster,
         roles: &[&str],
         seed: u64,
+        draw: u32,
         key: &str,
     ) -> Result<(AgentSet, Vec<String>), Problem> {
         let (mut ids, mut named_roles) = (Vec::new(), Vec::new());
@@ -55,7 +64,8 @@ impl Target {
                     )
                     .help("write a percentage above 0, such as \"20%\", or a count")
                 })?;
-                pool.shuffle(&mut random::stream(seed, "target", random::key(whole.trim())));
+                let stream = random::key(whole.trim()).wrapping_add(draw.into());
+                pool.shuffle(&mut random::stream(seed, "target", stream));
                 ids.extend(&pool[..count]);
             } else {
                 ids.extend(matching(&item, roster, roles, key)?);
@@ -66,6 +76,27 @@ impl Target {
         }
         Ok((ids.into_iter().collect(), named_roles))
     }
+}
+
+/// Each fault's draw of victims: the one that it names, or else the lowest that no other fault
+/// takes from the same agents.
+pub(super) fn number_draws(faults: &[FaultSettings]) -> Vec<u32> {
+    let mut taken = BTreeMap::<String, BTreeSet<u32>>::new();
+    for fault in faults {
+        fault.target.pools().for_each(|pool| taken.entry(pool).or_default().extend(fault.draw));
+    }
+    let mut next = BTreeMap::<String, u32>::new();
+    let number = |fault: &FaultSettings| {
+        fault.draw.unwrap_or_else(|| {
+            let pools: Vec<String> = fault.target.pools().collect();
+            let first = pools.iter().filter_map(|pool| next.get(pool).copied()).max().unwrap_or(0);
+            let is_free = |draw: &u32| pools.iter().all(|pool| !taken[pool].contains(draw));
+            let draw = (first..).find(is_free).expect("there are fewer faults than numbers");
+            next.extend(pools.into_iter().map(|pool| (pool, draw + 1)));
+            draw
+        })
+    };
+    faults.iter().map(number).collect()
 }
 
 /// Whether `role`, such as `ledger.primary`, is held by an agent of the group with this name.

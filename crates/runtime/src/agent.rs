@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Context;
+use crate::{Context, Scope};
 
 /// Anything that agents can send. Its size on the wire is its encoded size.
 pub trait Message: Serialize + DeserializeOwned + Clone + Debug + Send + 'static {}
@@ -30,6 +30,10 @@ pub trait Agent: Serialize + DeserializeOwned + Send + 'static {
 
     /// Runs when an [`Effect::Behave`](crate::Effect::Behave) fault on this node begins or lifts.
     fn disturbed(&mut self, _cx: &mut Context<Self>) {}
+
+    /// Runs as its node goes down, for what others would notice by physics alone, such as a
+    /// carrier that falls silent; see [`Scope::signal`]. It cannot reach the disk.
+    fn going_down(&self, _cx: &mut Scope) {}
 
     /// What it is waiting for, if anything, such as "2 of 4 updates". A stalled run reports this.
     fn waiting_for(&self) -> Option<String> {

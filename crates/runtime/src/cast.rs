@@ -7,10 +7,16 @@ use std::sync::Arc;
 use crate::layout::{ColumnMaker, GroupLayout, Layout, Part, Roster};
 use crate::monitor::AnyMonitor;
 use crate::part::{Column, Factory, Port};
+use crate::totals::Total;
 use crate::{
-    Addresses, Agent, Fault, Fixed, Group, Link, Message, Metric, Monitor, Parcel, Stop, Stream,
-    Time, random,
+    Addresses, Agent, Condition, Effect, Fault, Fixed, Group, Link, Message, Metric, Monitor,
+    Parcel, Stop, Stream, Supply, Tally, Time, Trigger, Use, random,
 };
+
+/// Every queue has room for this many messages,
+const LEAST_QUEUE: usize = 16_384;
+/// and the queues of a group share room for this many more from each node of the cast.
+const QUEUED_PER_NODE: usize = 4;
 
 /// Nodes, their parts, the monitors that watch them, the faults that hit them and when to stop.
 #[derive(Default)]
@@ -19,6 +25,11 @@ pub struct Cast {
     pub(crate) monitors: Vec<Box<dyn AnyMonitor>>,
     pub(crate) metrics: Vec<Metric>,
     pub(crate) watched: Vec<&'static str>,
+    pub(crate) unawaited: Vec<&'static str>,
+    pub(crate) totals: Vec<Total>,
+    pub(crate) read_totals: Vec<&'static str>,
+    /// The most messages that wait in each of any node's queues, in place of the usual bound.
+    pub queue: Option<usize>,
     /// The faults.
     pub faults: Vec<Fault>,
     /// When the run ends.
@@ -72,6 +83,10 @@ impl Cast {
             links,
             parts: Vec::new(),
             routes: Vec::new(),
+            queue: LEAST_QUEUE,
+            supply: Supply::default(),
+            gauge: None,
+            may_go_down: false,
         });
         layout.roster.0.push((name.to_owned(), group, numbered));
         group
@@ -80,6 +95,66 @@ impl Cast {
     /// Lets routers use hops with a latency as small as this.
     pub fn allow_latency(&mut self, latency: Time) {
         self.layout.window = self.layout.window.min(latency.max(Link::FLOOR));
+    }
+
+    /// Where the nodes of `group` get their power, to be changed. At first they idle for nothing.
+    pub fn supply(&mut self, group: Group) -> &mut Supply {
+        &mut self.layout.groups[usize::from(group.number)].supply
+    }
+
+    /// Makes room for this many more messages in the queues of each node of `group`.
+    pub fn widen_queues(&mut self, group: Group, messages: usize) {
+        self.layout.groups[usize::from(group.number)].queue += messages;
+    }
+
+    /// Makes `metric` stand for the energy that `group` has spent on `uses`. A condition on it
+    /// acts at the very moment when the energy passes its bound.
+    pub fn total(&mut self, metric: Metric, group: Group, uses: &'static [Use]) {
+        self.totals.push(Total { metric, group, uses });
+    }
+
+    /// Whether the metric with this name is such a [total](Cast::total).
+    pub fn is_total(&self, name: &str) -> bool {
+        self.totals.iter().any(|total| total.metric.name == name)
+    }
+
+    /// Lets agents have a total [recorded](crate::Scope::record_total). It costs a little for each draw.
+    pub fn follow(&mut self, total: Metric) {
+        self.read_totals.push(total.name);
+    }
+
+    /// Declares a sum that follows one of the runtime's counts, as long as a condition names it.
+    pub fn counter(&mut self, metric: Metric, count: fn(&Tally) -> u64) {
+        self.metrics.push(metric);
+        self.layout.counters.push((metric, count));
+    }
+
+    /// The conditions that stop the run or begin a fault.
+    pub(crate) fn conditions(&self) -> Vec<Condition> {
+        let triggers = self.faults.iter().filter_map(|fault| match &fault.trigger {
+            Trigger::When(condition) => Some(condition),
+            Trigger::At(_) => None,
+        });
+        self.stop.conditions.iter().chain(triggers).cloned().collect()
+    }
+
+    /// Works out what depends on the whole cast.
+    pub(crate) fn complete(&mut self) {
+        self.allow_latency(Time::from_secs(1.0));
+        let conditions = self.conditions();
+        let is_named = |name| conditions.iter().any(|condition| condition.metric == name);
+        self.layout.counters.retain(|(metric, _)| is_named(metric.name));
+        let nodes = self.roster().count();
+        let stops = |fault: &&Fault| matches!(fault.effect, Effect::Crash | Effect::Panic);
+        for layout in &mut self.layout.groups {
+            let (group, supply) = (layout.group, &layout.supply);
+            let share = (QUEUED_PER_NODE * nodes).div_ceil(group.count().max(1));
+            layout.queue = self.queue.unwrap_or(layout.queue + share);
+            let hits = |fault: &Fault| !fault.roles.is_empty() || fault.targets.meets(group);
+            layout.may_go_down = supply.switchable
+                || supply.batteries.is_some()
+                || self.faults.iter().filter(stops).any(hits);
+        }
     }
 
     /// Puts a part on every node of `group`. `factory` builds it from the node's index, at the
@@ -169,12 +244,22 @@ impl Cast {
         self.watched.push(family);
     }
 
+    /// Lets the run end though a watched `family` has not finished. It can still stall.
+    pub fn end_without(&mut self, family: &'static str) {
+        self.unawaited.push(family);
+    }
+
+    /// The watched families that must finish before the run ends by itself.
+    pub fn awaited(&self) -> impl Iterator<Item = &'static str> {
+        self.watched.iter().copied().filter(|family| !self.unawaited.contains(family))
+    }
+
     /// The declared metrics.
     pub fn metrics(&self) -> &[Metric] {
         &self.metrics
     }
 
-    /// The families that the run waits for.
+    /// The families whose progress is watched.
     pub fn watched(&self) -> &[&'static str] {
         &self.watched
     }

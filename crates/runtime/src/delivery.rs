@@ -7,6 +7,7 @@ use crate::fault::Armed;
 use crate::job::panic_message;
 use crate::layout::GroupLayout;
 use crate::link::transfer_time;
+use crate::node::Node;
 use crate::observation::Observed;
 use crate::part::AnyColumn;
 use crate::shard::{Setting, Shard};
@@ -20,11 +21,40 @@ impl Shard {
         for id in self.ids() {
             let stops = |fault: &Armed| matches!(fault.effect, Effect::Crash | Effect::Panic);
             if !setting.faults.iter().any(|fault| stops(fault) && fault.hits(id, Time::ZERO)) {
-                self.each_part(id, Time::ZERO, setting, |column, slot, scope| {
-                    column.start(slot, scope)
+                self.counted(id, Time::ZERO, setting, |shard| {
+                    shard.scope(id, Time::ZERO, setting).watch_battery();
+                    shard.start(id, Time::ZERO, setting);
                 });
             }
         }
+    }
+
+    fn start(&mut self, id: AgentId, now: Time, setting: &Setting) {
+        self.each_part(id, now, setting, |column, slot, scope| column.start(slot, scope));
+    }
+
+    /// Does `act` to a node, and records the rise of each count that a condition names.
+    #[inline]
+    fn counted(&mut self, id: AgentId, now: Time, setting: &Setting, act: impl FnOnce(&mut Self)) {
+        let counters = &setting.layout.counters;
+        let before = (!counters.is_empty()).then(|| self.out.tally.clone());
+        act(self);
+        let Some(before) = before else { return };
+        for (metric, count) in counters {
+            let rise = count(&self.out.tally) - count(&before);
+            if rise > 0 {
+                self.out.observe(now, id, Observed::Record(*metric, rise as f64));
+            }
+        }
+    }
+
+    /// A node's scope, for what the runtime does in the name of no part.
+    #[inline]
+    fn scope<'a>(&'a mut self, id: AgentId, now: Time, setting: &'a Setting) -> Scope<'a> {
+        let place = self.place(id);
+        let group = setting.layout.group_of(id);
+        let node = &mut self.nodes[place];
+        Scope { now, id, origin: id, port: 0, group, node, out: &mut self.out, setting }
     }
 
     fn each_part(
@@ -80,24 +110,30 @@ impl Shard {
 
     fn crash(&mut self, id: AgentId, now: Time, setting: &Setting) {
         let place = self.place(id);
+        self.each_part(id, now, setting, |column, slot, scope| column.crash(slot, scope));
+        if self.nodes[place].down == 0 {
+            let mut scope = self.scope(id, now, setting);
+            scope.release_sent();
+            scope.cut_power();
+        }
         self.nodes[place].down += 1;
-        self.nodes[place].crash(now);
-        for &part in &setting.layout.group_of(id).parts {
-            let (column, slot) = self.column_mut(part, id);
-            column.crash(slot);
+        for Event { parcel, .. } in self.nodes[place].crash(now) {
+            self.out.tally.lost += 1;
+            self.out.trace(setting, now, id, Traced::Lost { to: parcel.to }, Some(&parcel));
         }
         self.out.trace(setting, now, id, Traced::Crashed, None);
     }
 
     #[inline]
     pub fn handle(&mut self, event: Event, setting: &Setting) {
-        self.latest = self.latest.max(event.at);
-        match event.kind {
-            Kind::Arriving | Kind::Arrived | Kind::Corrupted | Kind::Local(_) => {
-                self.receive(event, setting)
+        let (id, now) = (event.parcel.to, event.at);
+        self.latest = self.latest.max(now);
+        self.counted(id, now, setting, |shard| match event.kind {
+            Kind::Arriving | Kind::Arrived | Kind::Corrupted | Kind::Local(_) | Kind::Signal => {
+                shard.receive(event, setting)
             }
-            _ => self.obey(event.kind, event.parcel.to, event.at, setting),
-        }
+            order => shard.obey(order, id, now, setting),
+        });
     }
 
     #[cold]
@@ -124,9 +160,15 @@ impl Shard {
                 if self.nodes[place].down == 0 {
                     self.out.tally.restarts += 1;
                     self.out.trace(setting, now, id, Traced::Restarted, None);
-                    self.each_part(id, now, setting, |column, slot, scope| {
-                        column.start(slot, scope)
-                    });
+                    self.scope(id, now, setting).restore_power();
+                    self.start(id, now, setting);
+                }
+            }
+            Kind::Sent => self.scope(id, now, setting).release_sent(),
+            Kind::BatteryAlarm => {
+                if self.scope(id, now, setting).check_battery() {
+                    self.nodes[place].flat = true;
+                    self.crash(id, now, setting);
                 }
             }
             Kind::Disturb => {
@@ -144,33 +186,35 @@ impl Shard {
         let port = &setting.layout.ports[usize::from(event.parcel.port)];
         let group = &setting.layout.groups[port.group];
         let tally = &mut self.out.tally;
-        let dropped = match event.kind {
+        let is_nudge = event.kind == Kind::Signal && event.parcel.bytes == 0;
+        let kind = event.kind;
+        let dropped = match kind {
             Kind::Local(life) if life != node.life || node.down > 0 => return,
             Kind::Local(_) => None,
+            _ if is_nudge && node.down > 0 => return,
+            _ if is_nudge => None,
             _ if node.down > 0 => Some(&mut tally.lost),
             Kind::Corrupted => Some(&mut tally.corrupted),
             _ if node.refuses(event.parcel.origin) => Some(&mut tally.refused),
+            Kind::Arriving if !join_downlink(&mut event, node, group) => Some(&mut tally.dropped),
             _ => None,
         };
+        let missed = Traced::Dropped { from: event.sender };
         if let Some(count) = dropped {
             *count += 1;
-            return self.out.trace(
-                setting,
-                now,
-                id,
-                Traced::Dropped { from: event.sender },
-                Some(&event.parcel),
-            );
-        }
-        if event.kind == Kind::Arriving {
-            let free = &mut node.hardware().downlink_free;
-            *free = now.max(*free + transfer_time(event.parcel.bytes, group.link(id).down_bps));
-            (event.at, event.kind) = (*free, Kind::Arrived);
+            return self.out.trace(setting, now, id, missed, Some(&event.parcel));
         }
         let pauses = |fault: &&Armed| matches!(fault.effect, Effect::Pause) && fault.hits(id, now);
-        if let Some(pause) = setting.faults.iter().find(pauses) {
+        if let Some(pause) =
+            setting.faults.iter().find(pauses).filter(|_| event.kind != Kind::Signal)
+        {
             tally.hit(pause.number, 1);
             event.at = event.at.max(pause.record.until);
+            let is_kept = event.kind == Kind::Arrived && event.at != Time::NEVER;
+            if is_kept && !node.rarities().paused.admit(now, event.at, group.queue) {
+                tally.dropped += 1;
+                return self.out.trace(setting, now, id, missed, Some(&event.parcel));
+            }
         }
         if event.at > now {
             return self.out.push(event);
@@ -181,7 +225,7 @@ impl Shard {
             event.counter ^ u64::from(event.sender.0) << 40 ^ u64::from(event.parcel.bytes) << 20;
         node.history = random::mix(node.history ^ now.nanos(), message);
         let what = match event.kind {
-            Kind::Local(_) => Traced::Timer,
+            Kind::Local(_) | Kind::Signal if event.sender == id => Traced::Timer,
             _ => Traced::Received { from: event.sender, number: event.counter },
         };
         self.out.trace(setting, now, id, what, Some(&event.parcel));
@@ -193,4 +237,19 @@ impl Shard {
             (port.deliver)(column, slot, payload, scope);
         });
     }
+}
+
+/// Puts off `event` until it has come down the node's link, unless that link's queue is full.
+#[inline]
+fn join_downlink(event: &mut Event, node: &mut Node, group: &GroupLayout) -> bool {
+    let now = event.at;
+    let transfer = transfer_time(event.parcel.bytes, group.link(event.parcel.to).down_bps);
+    let ends = now.max(node.hardware().downlink_free + transfer);
+    if ends > now && !node.rarities().downlink.admit(now, ends, group.queue) {
+        return false;
+    }
+    node.hardware().downlink_free = ends;
+    event.at = ends;
+    event.kind = Kind::Arrived;
+    true
 }

@@ -116,6 +116,12 @@ pub(crate) enum Kind {
     Corrupted,
     /// A timer or a message between one node's parts, set in this life of the node.
     Local(u16),
+    /// A physical event, which no pause holds up.
+    Signal,
+    /// The last bit of one of the node's messages has left.
+    Sent,
+    /// The node's battery may be empty.
+    BatteryAlarm,
     /// The order to stop, on account of this fault.
     Crash(u16),
     /// The node's own order to stop.

@@ -159,8 +159,7 @@ impl Actor for Supervisor {
                 troupe.engine.absorb(baton);
                 if state.awaited == 0 {
                     troupe.engine.close_window();
-                    let known = &troupe.engine.control.known;
-                    let go_on = observer(&Pulse { now: known.now, metrics: &known.metrics });
+                    let go_on = observer(&troupe.engine.control.pulse());
                     state.advance(go_on);
                 }
             }

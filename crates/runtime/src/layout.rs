@@ -4,7 +4,7 @@ use std::any::TypeId;
 
 use crate::codec::Handle;
 use crate::part::{AnyColumn, Port};
-use crate::{Agent, AgentId, Group, Link, Time};
+use crate::{Agent, AgentId, Group, Link, Metric, Supply, Tally, Time};
 
 /// The names of a cast's nodes.
 #[derive(Clone, Debug, Default)]
@@ -46,6 +46,13 @@ pub(crate) struct GroupLayout {
     pub parts: Vec<usize>,
     /// The port of the router that takes this group's traffic to another group.
     pub routes: Vec<(usize, u16)>,
+    /// The most messages that wait in each of a node's queues.
+    pub queue: usize,
+    pub supply: Supply,
+    /// Which of the supervisor's gauges follows its energy, if any does.
+    pub gauge: Option<u16>,
+    /// Whether a fault, a battery or its own parts can take one of its nodes down.
+    pub may_go_down: bool,
 }
 
 impl GroupLayout {
@@ -54,6 +61,9 @@ impl GroupLayout {
         self.links.get((id.0 - self.group.first) as usize).unwrap_or(&self.links[0])
     }
 }
+
+/// A sum, with the count that it follows.
+pub(crate) type Counter = (Metric, fn(&Tally) -> u64);
 
 pub(crate) type ColumnMaker = Box<dyn Fn(usize) -> Box<dyn AnyColumn> + Send + Sync>;
 
@@ -76,6 +86,8 @@ pub(crate) struct Layout {
     pub ports: Vec<Port>,
     pub port_messages: Vec<TypeId>,
     pub fixed: Vec<Handle>,
+    /// The counts that are recorded as they rise.
+    pub counters: Vec<Counter>,
     /// The smallest latency, which is the length of a window and the control latency.
     pub window: Time,
 }

@@ -53,8 +53,10 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod account;
 mod address;
 mod agent;
+mod approach;
 mod baton;
 mod cast;
 pub mod codec;
@@ -78,6 +80,7 @@ mod observation;
 mod outbox;
 mod part;
 mod pool;
+mod power;
 mod prefetch;
 mod queue;
 pub mod random;
@@ -88,9 +91,11 @@ mod snapshot;
 mod tally;
 mod time;
 mod timeline;
+mod totals;
 mod trace;
 mod value;
 
+pub use account::{Account, Use};
 pub use address::{Address, Addresses, AgentId, AgentSet, Group};
 pub use agent::{Agent, Message};
 pub use cast::Cast;
@@ -105,7 +110,7 @@ pub use layout::Roster;
 pub use link::{Hop, Link};
 pub use metric::{Fold, Metric, Metrics, Row};
 pub use monitor::{Monitor, Violation};
-pub use node::Account;
+pub use power::{Batteries, Supply};
 use prefetch::prefetch;
 pub use random::Stream;
 pub use scope::Scope;

@@ -34,12 +34,22 @@ pub struct Metric {
     pub share: bool,
     /// Whether it belongs in a short summary.
     pub headline: bool,
+    /// Whether it is recorded while the run goes on, so that a condition on it can come to hold.
+    pub live: bool,
 }
 
 impl Metric {
     /// A metric whose value is its latest record. Every record is logged.
     pub const fn last(name: &'static str, about: &'static str) -> Self {
-        Metric { name, about, fold: Fold::Last, logged: true, share: false, headline: false }
+        Metric {
+            name,
+            about,
+            fold: Fold::Last,
+            logged: true,
+            share: false,
+            headline: false,
+            live: true,
+        }
     }
 
     /// A metric whose value is the sum of its records.
@@ -65,6 +75,11 @@ impl Metric {
     /// This metric, as a share from 0 to 1.
     pub const fn share(self) -> Self {
         Metric { share: true, ..self }
+    }
+
+    /// This metric, which is worked out only when the run has ended.
+    pub const fn at_end(self) -> Self {
+        Metric { live: false, ..self }
     }
 
     /// This metric, shown in short summaries.

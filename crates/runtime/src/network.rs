@@ -6,7 +6,20 @@ use rand::RngExt;
 
 use crate::event::{Event, Kind};
 use crate::link::transfer_time;
-use crate::{Address, AgentId, Effect, Hop, Message, Parcel, Scope, Time, Traced, codec, random};
+use crate::{
+    Activity, Address, AgentId, Effect, Hop, Message, Parcel, Scope, Time, Traced, codec, random,
+};
+
+/// One message's way over a link or a hop.
+#[derive(Clone, Copy)]
+struct Passage {
+    /// The node whose faults it meets, besides the addressee's.
+    from: AgentId,
+    /// When its last bit has left.
+    sent: Time,
+    arrives: Time,
+    kind: Kind,
+}
 
 impl Scope<'_> {
     /// Sends a message over this node's link, or through its [router](crate::Cast::route). To a
@@ -55,35 +68,68 @@ impl Scope<'_> {
         let theirs = layout.groups[layout.ports[usize::from(parcel.port)].group].link(parcel.to);
         let ours = self.group.link(self.id);
         let latency = ours.latency.max(theirs.latency);
+        let (from, now) = (self.id, self.now);
         if parcel.bytes == 0 {
-            return self.launch(self.now + latency, Kind::Arrived, parcel);
+            let passage = Passage { from, sent: now, arrives: now + latency, kind: Kind::Arrived };
+            return self.launch(passage, parcel);
         }
-        let from = self.node.hardware().uplink_free.max(self.now);
-        let airtime = self.occupy(from, transfer_time(parcel.bytes, ours.up_bps), ours.transmit_w);
-        self.node.hardware().uplink_free = from + airtime;
-        let transfer = airtime.max(transfer_time(parcel.bytes, theirs.down_bps));
-        self.launch(from + transfer + latency, Kind::Arriving, parcel);
+        let begins = self.node.hardware().uplink_free.max(now);
+        if begins > now && !self.node.rarities().uplink.admit(now, begins, self.group.queue) {
+            self.out.tally.dropped += 1;
+            return self.trace(Traced::Lost { to: parcel.to }, Some(&parcel));
+        }
+        let airtime = transfer_time(parcel.bytes, ours.up_bps);
+        let sent = self.book(Activity::Sending, begins, airtime, ours.transmit_w, 1.0);
+        self.node.hardware().uplink_free = sent;
+        let arrives = sent.max(begins + transfer_time(parcel.bytes, theirs.down_bps)) + latency;
+        self.launch(Passage { from, sent, arrives, kind: Kind::Arriving }, parcel);
     }
 
     /// Sends a parcel to its addressee with the timing that a router has worked out, past other
     /// routers and both links' queues. Faults and the energy account apply as to any message.
-    pub fn transmit(&mut self, parcel: Parcel, hop: Hop) {
+    /// Returns how long from now the sending ends.
+    #[inline]
+    pub fn transmit(&mut self, parcel: Parcel, hop: Hop) -> Time {
         if parcel.to == self.id {
-            return self.deliver_here(parcel);
+            self.deliver_here(parcel);
+            return Time::ZERO;
         }
-        let from = self.now + hop.wait;
-        let airtime = self.occupy(from, hop.airtime, hop.watts);
-        self.launch(
-            from + airtime + hop.latency.max(self.setting.layout.window),
-            Kind::Arrived,
-            parcel,
-        );
+        let ends = self.emit(hop.wait, hop.airtime, hop.watts);
+        let sent = self.now + ends;
+        let arrives = sent + hop.latency.max(self.setting.layout.window);
+        self.launch(Passage { from: self.id, sent, arrives, kind: Kind::Arrived }, parcel);
+        ends
+    }
+
+    /// Delivers a parcel that `sender` has just finished sending over a medium which this node
+    /// times, such as a cell's band. It meets the network faults of `sender` and its addressee.
+    /// It takes `latency`, and to another node at least the cast's smallest.
+    pub fn carry(&mut self, sender: AgentId, parcel: Parcel, latency: Time) {
+        let arrives = self.now + self.lookahead(parcel.to, latency);
+        self.launch(Passage { from: sender, sent: self.now, arrives, kind: Kind::Arrived }, parcel);
+    }
+
+    /// Has a parcel take effect as a physical event, such as a carrier's going on the air. No
+    /// network fault or pause touches it, and it is not counted as a message. It takes `latency`,
+    /// and to another node at least the cast's smallest.
+    pub fn signal(&mut self, parcel: Parcel, latency: Time) {
+        let at = self.now + self.lookahead(parcel.to, latency);
+        self.post(at, Kind::Signal, parcel);
+    }
+
+    /// A [signal](Scope::signal) with no contents of its own, so that none is lost if nobody takes it.
+    pub fn nudge<M: Message>(&mut self, to: Address<M>, message: M, latency: Time) {
+        self.signal(Parcel::new(self.id, to, message, 0), latency);
+    }
+
+    fn lookahead(&self, to: AgentId, latency: Time) -> Time {
+        if to == self.id { latency } else { latency.max(self.setting.layout.window) }
     }
 
     /// Drops whatever `sender` writes to this node, before it takes any of the link, until a crash.
     pub fn refuse(&mut self, sender: AgentId) {
         if !self.refuses(sender) {
-            self.node.hardware().refused.push(sender);
+            self.node.rarities().refused.push(sender);
         }
     }
 
@@ -92,30 +138,22 @@ impl Scope<'_> {
         self.node.refuses(sender)
     }
 
-    fn occupy(&mut self, from: Time, airtime: Time, watts: f64) -> Time {
-        let airtime = self.slowed(airtime);
-        if airtime > Time::ZERO {
-            self.book_sending(from..from + airtime, airtime, airtime.secs() * watts);
-        }
-        airtime
-    }
-
     #[inline]
-    fn launch(&mut self, at: Time, kind: Kind, parcel: Parcel) {
+    fn launch(&mut self, passage: Passage, parcel: Parcel) {
         self.out.tally.messages += 1;
         self.out.tally.bytes += parcel.bytes();
         if self.setting.faults.is_empty() {
-            self.post_remote(at, kind, parcel);
+            self.post_remote(passage, parcel);
         } else {
-            self.launch_through_faults(at, kind, parcel);
+            self.launch_through_faults(passage, parcel);
         }
     }
 
-    fn launch_through_faults(&mut self, mut at: Time, mut kind: Kind, parcel: Parcel) {
+    fn launch_through_faults(&mut self, mut passage: Passage, parcel: Parcel) {
         let mut twice = false;
         for fault in self.setting.faults.iter().filter(|fault| fault.in_force(self.now)) {
-            let (from, to) =
-                (fault.record.targets.contains(self.id), fault.record.targets.contains(parcel.to));
+            let from = fault.record.targets.contains(passage.from);
+            let to = fault.record.targets.contains(parcel.to);
             if !from && !to {
                 continue;
             }
@@ -133,8 +171,10 @@ impl Scope<'_> {
                 Effect::Partition { one_way } if from != to && (from || !one_way) => lost = true,
                 Effect::Loss(rate) if draw("loss") < rate => lost = true,
                 Effect::Duplicate(rate) if draw("duplicate") < rate => twice = true,
-                Effect::Corrupt(rate) if draw("corrupt") < rate => kind = Kind::Corrupted,
-                Effect::Delay(least, most) => at += least + (most - least) * draw("delay"),
+                Effect::Corrupt(rate) if draw("corrupt") < rate => passage.kind = Kind::Corrupted,
+                Effect::Delay(least, most) => {
+                    passage.arrives += least + (most - least) * draw("delay")
+                }
                 _ => continue,
             }
             self.out.tally.hit(fault.number, 1);
@@ -145,18 +185,33 @@ impl Scope<'_> {
             }
         }
         if twice {
-            self.post_remote(at + self.setting.layout.window, kind, parcel.clone());
+            let arrives = passage.arrives + self.setting.layout.window;
+            self.post_remote(Passage { arrives, ..passage }, parcel.clone());
         }
-        self.post_remote(at, kind, parcel);
+        self.post_remote(passage, parcel);
     }
 
+    /// A node that may go down keeps each message until its last bit has left.
     #[inline]
-    fn post_remote(&mut self, at: Time, kind: Kind, parcel: Parcel) {
-        self.trace(
-            Traced::Sent { to: parcel.to, number: self.node.counter + 1, bytes: parcel.bytes },
-            Some(&parcel),
-        );
-        self.post(at, kind, parcel);
+    fn post_remote(&mut self, Passage { sent, arrives, kind, .. }: Passage, parcel: Parcel) {
+        let counter = self.next_number();
+        let what = Traced::Sent { to: parcel.to, number: counter, bytes: parcel.bytes };
+        self.trace(what, Some(&parcel));
+        let event = Event { at: arrives, counter, parcel, sender: self.id, kind };
+        if !self.group.may_go_down || sent <= self.now {
+            return self.out.push(event);
+        }
+        self.node.rarities().unsent.insert((sent, counter), event);
+        let parcel = Parcel::empty(self.id);
+        self.out.push(Event { at: sent, counter, parcel, sender: self.id, kind: Kind::Sent });
+    }
+
+    /// Lets go of the messages whose last bit has left by now.
+    pub(crate) fn release_sent(&mut self) {
+        let Some(rarities) = &mut self.node.hardware().rarities else { return };
+        while let Some(first) = rarities.unsent.first_entry().filter(|at| at.key().0 <= self.now) {
+            self.out.push(first.remove());
+        }
     }
 
     pub(crate) fn post_local(&mut self, delay: Time, parcel: Parcel) {

@@ -1,29 +1,13 @@
 //! What the runtime keeps for each node.
 
+use std::collections::{BTreeMap, VecDeque};
+
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{AgentId, Time};
-
-/// The time and energy that a node has spent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Account {
-    /// Time on its CPU.
-    pub computing: Time,
-    /// Time sending.
-    pub sending: Time,
-    /// Energy spent computing.
-    pub compute_j: f64,
-    /// Energy spent sending.
-    pub send_j: f64,
-}
-
-impl Account {
-    /// All the energy spent.
-    pub fn energy_j(&self) -> f64 {
-        self.compute_j + self.send_j
-    }
-}
+use crate::account::Meter;
+use crate::event::Event;
+use crate::{Account, AgentId, Time};
 
 /// What every event touches, in one cache line.
 #[derive(Default, Serialize, Deserialize)]
@@ -39,6 +23,8 @@ pub(crate) struct Node {
     pub down: u16,
     /// How many times it has crashed, which voids older timers.
     pub life: u16,
+    /// Whether its battery has run out.
+    pub flat: bool,
     /// Made at first use, which for most of a large fleet never comes.
     pub hardware: Option<Box<Hardware>>,
 }
@@ -48,12 +34,54 @@ pub(crate) struct Node {
 pub(crate) struct Hardware {
     pub uplink_free: Time,
     pub downlink_free: Time,
-    pub cpu_free: Time,
-    pub cpu_w: f64,
     /// How much longer than stated its work takes, as a share.
     pub cpu_lag: f64,
-    pub account: Account,
+    pub meter: Meter,
+    pub rarities: Option<Box<Rarities>>,
+}
+
+/// What few nodes of a large fleet ever need.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Rarities {
     pub refused: Vec<AgentId>,
+    pub uplink: Line,
+    pub downlink: Line,
+    /// The messages that wait for a pause to lift.
+    pub paused: Line,
+    /// The messages that a crash would still cut short, by the end of their sending and their number.
+    pub unsent: BTreeMap<(Time, u64), Event>,
+    /// When its battery is next looked at.
+    pub alarm: Time,
+}
+
+impl Default for Rarities {
+    fn default() -> Self {
+        Rarities {
+            refused: Vec::new(),
+            uplink: Line::default(),
+            downlink: Line::default(),
+            paused: Line::default(),
+            unsent: BTreeMap::new(),
+            alarm: Time::NEVER,
+        }
+    }
+}
+
+/// The times at which the messages that wait in one queue will leave it.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Line(VecDeque<Time>);
+
+impl Line {
+    /// Adds a message that waits from `now` to `leaves`, unless `most` are waiting already.
+    #[inline]
+    pub fn admit(&mut self, now: Time, leaves: Time, most: usize) -> bool {
+        while self.0.pop_front_if(|first| *first <= now).is_some() {}
+        let has_room = self.0.len() < most;
+        if has_room {
+            self.0.push_back(leaves);
+        }
+        has_room
+    }
 }
 
 impl Node {
@@ -63,36 +91,35 @@ impl Node {
     }
 
     #[inline]
+    pub fn rarities(&mut self) -> &mut Rarities {
+        self.hardware().rarities.get_or_insert_default()
+    }
+
+    #[inline]
     pub fn prefetch_hardware(&self) {
         self.hardware.iter().for_each(|hardware| crate::prefetch(&**hardware));
     }
 
     #[inline]
     pub fn refuses(&self, sender: AgentId) -> bool {
-        self.hardware.as_ref().is_some_and(|hardware| hardware.refused.contains(&sender))
+        let rarities = self.hardware.as_ref().and_then(|hardware| hardware.rarities.as_ref());
+        rarities.is_some_and(|rarities| rarities.refused.contains(&sender))
     }
 
-    /// The account without the part of the CPU's work that lies after `now`.
-    pub fn account_at(&self, now: Time) -> Account {
-        let Some(Hardware { cpu_free, cpu_w, account, .. }) = self.hardware.as_deref() else {
-            return Account::default();
-        };
-        let ahead = *cpu_free - now;
-        Account {
-            computing: account.computing - ahead,
-            compute_j: (account.compute_j - ahead.secs() * cpu_w).max(0.0),
-            ..*account
+    #[inline]
+    pub fn account(&self, now: Time, idle_w: f64) -> Account {
+        match &self.hardware {
+            Some(hardware) => hardware.meter.account(now, self.down == 0, idle_w),
+            None => Meter::default().account(now, true, idle_w),
         }
     }
 
-    pub fn crash(&mut self, now: Time) {
-        *self.hardware() = Hardware {
-            account: self.account_at(now),
-            uplink_free: now,
-            downlink_free: now,
-            cpu_free: now,
-            ..Hardware::default()
-        };
+    /// Forgets all but its account, and gives the messages that it had not finished sending.
+    pub fn crash(&mut self, now: Time) -> impl Iterator<Item = Event> + use<> {
         self.life = self.life.wrapping_add(1);
+        let before = std::mem::take(self.hardware());
+        self.hardware().meter = before.meter;
+        self.hardware().downlink_free = now;
+        before.rarities.into_iter().flat_map(|rarities| rarities.unsent.into_values())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use crate::totals::Demand;
 use crate::{AgentId, Metric, Span, Time, TraceEvent};
 
 pub(crate) struct Observation {
@@ -19,11 +20,19 @@ impl Observation {
 
 pub(crate) enum Observed {
     Record(Metric, f64),
+    Demand(Demand),
+    /// The energy total of this name is to be recorded.
+    Reading(Metric),
+    /// No stall is to be declared on account of the time before this.
+    Excuse(Time),
     Progress(&'static str),
     Finished(&'static str),
     Claim(&'static str),
     Fact(Box<dyn Any + Send>),
-    Failure { cause: &'static str, detail: String },
+    Failure {
+        cause: &'static str,
+        detail: String,
+    },
     Span(Span),
     Mark(&'static str),
     Trace(Box<TraceEvent>),

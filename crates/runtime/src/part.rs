@@ -30,7 +30,7 @@ impl<A: Agent> Column<A> {
 pub(crate) trait AnyColumn: Any + Send {
     fn start(&mut self, slot: usize, scope: Scope);
     fn disturb(&mut self, slot: usize, scope: Scope);
-    fn crash(&mut self, slot: usize);
+    fn crash(&mut self, slot: usize, scope: Scope);
     fn prefetch(&self, slot: usize);
     fn waiting_for(&self, slot: usize) -> Option<String>;
     fn save(&self, slot: usize, out: &mut Vec<u8>);
@@ -47,8 +47,10 @@ impl<A: Agent> AnyColumn for Column<A> {
         self.visit(slot, scope, A::disturbed);
     }
 
-    fn crash(&mut self, slot: usize) {
-        self.slots[slot].0 = None;
+    fn crash(&mut self, slot: usize, mut scope: Scope) {
+        if let Some(agent) = self.slots[slot].0.take() {
+            agent.going_down(&mut scope);
+        }
     }
 
     fn prefetch(&self, slot: usize) {

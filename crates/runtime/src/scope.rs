@@ -1,17 +1,11 @@
 //! What any agent can see or do while it handles a message.
 
-use std::ops::Range;
-
-use crate::event::Kind;
 use crate::layout::GroupLayout;
 use crate::node::Node;
 use crate::observation::Observed;
 use crate::outbox::Outbox;
 use crate::shard::Setting;
-use crate::{
-    Account, Activity, AgentId, Deferred, Effect, Job, Metric, Parcel, Span, Stream, Time,
-    Timeline, Traced, random,
-};
+use crate::{AgentId, Deferred, Effect, Job, Metric, Parcel, Stream, Time, Traced, random};
 
 /// The part of a [`Context`](crate::Context) that does not depend on the agent's type.
 pub struct Scope<'a> {
@@ -75,24 +69,6 @@ impl Scope<'_> {
         random::from_key(random::mix(self.key(), draw))
     }
 
-    /// Books `duration` on the node's CPU at `watts`, after any work already booked, and returns
-    /// how long from now it will end.
-    pub fn work(&mut self, duration: Time, watts: f64) -> Time {
-        let duration = duration * (1.0 + self.node.hardware().cpu_lag);
-        let (duration, hardware) = (self.slowed(duration), self.node.hardware());
-        let from = hardware.cpu_free.max(self.now);
-        (hardware.cpu_free, hardware.cpu_w) = (from + duration, watts);
-        hardware.account.computing += duration;
-        hardware.account.compute_j += duration.secs() * watts;
-        self.busy(Activity::Computing, from, from + duration);
-        from + duration - self.now
-    }
-
-    /// The time and energy that this node has spent so far.
-    pub fn account(&self) -> Account {
-        self.node.account_at(self.now)
-    }
-
     /// Has the pool compute `job` ahead of need. This takes no virtual time; see [`Scope::work`].
     pub fn compute<J: Job>(&mut self, job: J) -> Deferred<J> {
         self.job(job, true)
@@ -124,33 +100,36 @@ impl Scope<'_> {
         })
     }
 
-    /// Crashes this node once the current message is handled, and restarts it after `lasts`
-    /// ([`Time::NEVER`] for an empty battery).
-    pub fn power_off(&mut self, lasts: Time) {
-        self.post(self.now, Kind::PowerOff, Parcel::empty(self.id));
-        self.post(self.now + lasts, Kind::Restart, Parcel::empty(self.id));
-    }
-
-    /// Adds sending that a router has timed by its own model to this node's account.
-    pub fn spend(&mut self, airtime: Time, joules: f64) {
-        self.book_sending(self.now - airtime..self.now, airtime, joules);
-    }
-
-    pub(crate) fn book_sending(&mut self, time: Range<Time>, airtime: Time, joules: f64) {
-        let account = &mut self.node.hardware().account;
-        account.sending += airtime;
-        account.send_j += joules;
-        self.busy(Activity::Sending, time.start, time.end);
-    }
-
-    /// Makes later [`Scope::work`] run at `factor` times its stated speed, until a crash.
-    pub fn set_speed(&mut self, factor: f64) {
-        self.node.hardware().cpu_lag = 1.0 / factor - 1.0;
+    /// How many times longer `slow` faults make this node's work take now. Each counts as a hit.
+    #[inline]
+    pub fn slowdown(&mut self) -> f64 {
+        let mut slowdown = 1.0;
+        for fault in self.setting.faults.iter() {
+            if let Effect::Slow(factor) = fault.effect
+                && fault.hits(self.id, self.now)
+            {
+                self.out.tally.hit(fault.number, 1);
+                slowdown *= factor;
+            }
+        }
+        slowdown
     }
 
     /// Records a measurement.
     pub fn record(&mut self, metric: Metric, value: f64) {
         self.observe(Observed::Record(metric, value));
+    }
+
+    /// Records the present value of an energy total that the cast [follows](crate::Cast::follow).
+    pub fn record_total(&mut self, total: Metric) {
+        self.observe(Observed::Reading(total));
+    }
+
+    /// Says that a lack of progress is to be expected `until` then, as under a fault that lifts.
+    pub fn excuse(&mut self, until: Time) {
+        if until != Time::NEVER {
+            self.observe(Observed::Excuse(until));
+        }
     }
 
     /// Says that a [watched](crate::Cast::watch) family has made its own kind of progress.
@@ -188,27 +167,6 @@ impl Scope<'_> {
     #[inline]
     pub(crate) fn observe(&mut self, what: Observed) {
         self.out.observe(self.now, self.id, what);
-    }
-
-    pub(crate) fn slowed(&mut self, mut duration: Time) -> Time {
-        for fault in self.setting.faults.iter() {
-            if let Effect::Slow(factor) = fault.effect
-                && duration > Time::ZERO
-                && fault.hits(self.id, self.now)
-            {
-                self.out.tally.hit(fault.number, 1);
-                duration = duration * factor;
-            }
-        }
-        duration
-    }
-
-    fn busy(&mut self, activity: Activity, from: Time, until: Time) {
-        if self.setting.timeline && self.index() < Timeline::LANES {
-            let span = Span { agent: self.id, activity, from, until, busy: until - from };
-            self.observe(Observed::Span(span));
-        }
-        self.trace(Traced::Busy { activity, from, until }, None);
     }
 
     #[inline]

@@ -13,9 +13,10 @@ use crate::node::Node;
 use crate::part::Column;
 use crate::pool::Pool;
 use crate::shard::{Setting, Shard};
+use crate::totals::Total;
 use crate::{
-    Account, Agent, AgentId, Cast, Deferred, FaultRecord, Group, Job, Metrics, Monitor, Pulse,
-    Roster, Status, Tally, Time, Timeline, TraceEvent, TraceFilter,
+    Account, Agent, AgentId, Cast, Deferred, FaultRecord, Group, Job, Metric, Metrics, Monitor,
+    Pulse, Roster, Status, Supply, Tally, Time, Timeline, TraceEvent, TraceFilter, Use,
 };
 
 /// How many nodes ahead a walk through them all fetches from memory.
@@ -67,7 +68,7 @@ impl Simulation {
             Placement::Hosts(hosts) => hosts,
         };
         let hosts = hosts.min(nodes).max(1);
-        cast.allow_latency(Time::from_secs(1.0));
+        cast.complete();
         let (control, layout) =
             Control::new(cast, options.trace.as_ref().map_or(0, |filter| filter.keep));
         let (layout, pool) = (Arc::new(layout), Pool::new(threads));
@@ -106,8 +107,42 @@ impl Simulation {
     /// After [`Status::TimeUp`], runs on until every watched family has shown progress, and returns
     /// the stall if one never does. The state moves on too, so read the results first.
     pub fn probe(&mut self) -> Option<Status> {
-        self.troupe_mut().engine.control.probe();
+        self.begin_probe();
         Some(self.run()).filter(|status| matches!(status, Status::Stalled { .. }))
+    }
+
+    /// Makes the rest of the run a [probe](Simulation::probe). It ends in [`Status::TimeUp`] again
+    /// if a fault that lifts only much later leaves the question open.
+    pub fn begin_probe(&mut self) {
+        self.troupe_mut().engine.control.probe();
+    }
+
+    /// The watched families that have not finished, or in a probe have not shown progress.
+    pub fn unfinished(&self) -> impl Iterator<Item = &str> {
+        self.control().unfinished()
+    }
+
+    /// Each energy [total](Cast::total), summed from the nodes' accounts.
+    pub fn totals(&self) -> Vec<(Metric, f64)> {
+        let mut spent_by_group = BTreeMap::new();
+        let sum = |group| {
+            let add = |sum: [f64; 3], account: Account| {
+                Use::ALL.map(|purpose| sum[purpose as usize] + account.spent_on(purpose))
+            };
+            self.accounts(group).fold([0.0; 3], add)
+        };
+        let read = |total: &Total| {
+            let spent =
+                spent_by_group.entry(total.group.number).or_insert_with(|| sum(total.group));
+            (total.metric, total.uses.iter().map(|&purpose| spent[purpose as usize]).sum())
+        };
+        self.control().defined_totals.iter().map(read).collect()
+    }
+
+    /// What the supervisor makes of an energy [total](Cast::total) that it follows, as of now. It
+    /// is worked out apart from the nodes' accounts.
+    pub fn followed_total(&self, name: &str) -> Option<f64> {
+        self.control().total_now(name)
     }
 
     pub(crate) fn troupe(&self) -> &Troupe {
@@ -158,8 +193,15 @@ impl Simulation {
     }
 
     /// The timeline, if [`Options::timeline`] asked for one.
-    pub fn timeline(&self) -> &Timeline {
-        &self.control().known.timeline
+    pub fn timeline(&self) -> Timeline {
+        let mut timeline = self.control().known.timeline.clone();
+        let groups = self.roster().groups().filter(|_| self.troupe().engine.setting.timeline);
+        for id in groups.flat_map(|(_, group)| group.ids().take(Timeline::LANES)) {
+            let draws = self.node(id).hardware.iter().flat_map(|hardware| &hardware.meter.draws);
+            let spans = draws.filter_map(|draw| draw.span(id, self.now()));
+            spans.for_each(|span| timeline.add_span(span));
+        }
+        timeline
     }
 
     /// The traced events, in order of time.
@@ -182,9 +224,11 @@ impl Simulation {
     /// The time and energy that each node of `group` has spent.
     pub fn accounts(&self, group: Group) -> impl Iterator<Item = Account> + Clone {
         let mut ahead = group.ids().skip(SCAN_AHEAD);
+        let idle_w = self.layout().groups[usize::from(group.number)].supply.idle_w;
+        let now = self.now();
         group.ids().map(move |id| {
             ahead.next().into_iter().for_each(|later| self.node(later).prefetch_hardware());
-            self.account(id)
+            self.node(id).account(now, idle_w)
         })
     }
 
@@ -195,7 +239,12 @@ impl Simulation {
 
     /// The time and energy that a node has spent.
     pub fn account(&self, id: AgentId) -> Account {
-        self.node(id).account_at(self.now())
+        self.node(id).account(self.now(), self.layout().group_of(id).supply.idle_w)
+    }
+
+    /// Where the nodes of `group` get their power.
+    pub fn supply(&self, group: Group) -> &Supply {
+        &self.layout().groups[usize::from(group.number)].supply
     }
 
     fn slot<A: Agent>(&self, group: Group, index: usize) -> &(Option<A>, A::Disk) {
@@ -234,7 +283,8 @@ impl Simulation {
                 let waits = waits.filter_map(|(column, slot)| {
                     Some(format!("waiting for {}", column.waiting_for(slot)?))
                 });
-                let down = (self.node(id).down > 0).then(|| "down".to_owned());
+                let why = if self.node(id).flat { "down, with a flat battery" } else { "down" };
+                let down = (self.node(id).down > 0).then(|| why.to_owned());
                 waits
                     .chain(down)
                     .for_each(|state| nodes_by_state.entry(state).or_default().push(id));

@@ -11,12 +11,14 @@ pub struct Tally {
     pub messages: u64,
     /// Their bytes.
     pub bytes: u64,
-    /// Messages lost to a fault, or sent to a node that was down.
+    /// Messages lost to a fault, cut short as their sender went down, or sent to a node that was down.
     pub lost: u64,
     /// Messages that failed the receiver's frame check.
     pub corrupted: u64,
     /// Messages that the receiver refused.
     pub refused: u64,
+    /// Messages that found a queue full.
+    pub dropped: u64,
     /// Nodes rebuilt after a crash.
     pub restarts: u64,
     hits: Vec<u64>,
@@ -40,6 +42,7 @@ impl Tally {
         self.lost += other.lost;
         self.corrupted += other.corrupted;
         self.refused += other.refused;
+        self.dropped += other.dropped;
         self.restarts += other.restarts;
         other.hits.iter().enumerate().for_each(|(fault, &times)| self.hit(fault, times));
     }

@@ -72,6 +72,7 @@ impl Cloud {
         }
         if self.gathered.counted.is_empty() {
             cx.record(SKIPPED, 1.0);
+            self.too_few = Some(self.gathered.total.unused.len()).filter(|&unused| unused > 0);
             self.gathered = Gathered::default();
             self.lengthen_deadline();
             return self.go_on(cx);
@@ -84,6 +85,17 @@ impl Cloud {
             self.arrivals.push_back(Arrival::Update(update, request.model));
             self.apply_arrivals(cx);
         }
+    }
+
+    /// Devices go on training while their batches wait, so the oldest makes way once there is one
+    /// for every device at work.
+    pub(super) fn take_batch(&mut self, batch: Batch, cx: &mut Context<Self>) {
+        let is_full = self.arrivals.len() >= self.setup.participants;
+        if let Some(Arrival::Batch(oldest)) = self.arrivals.pop_front_if(|_| is_full) {
+            cx.record(MISSED, oldest.updates.len() as f64);
+        }
+        self.arrivals.push_back(Arrival::Batch(batch));
+        self.apply_arrivals(cx);
     }
 
     pub(super) fn apply_arrivals(&mut self, cx: &mut Context<Self>) {

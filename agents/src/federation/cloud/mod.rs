@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use self::disk::{Disk, Next};
 use self::gather::{Arrival, Gathered};
 use super::buffer::Buffer;
+use super::defence::{Defence, RuleAt};
 use super::invariants::Fact;
 use super::messages::{Aggregate, Control, Invitation, Ticket, ToCloud, ToEdge};
 use super::metrics::{
@@ -22,6 +23,10 @@ use super::selection::Selection;
 use super::setup::Setup;
 use super::{Global, Mode, NAME, commit, evaluation};
 use crate::ledger::{self, Transaction};
+
+/// A random choice may miss the few devices that can answer, so the cloud is not stalled before it
+/// has asked each this many times on average. It then misses one such device once in 500 million.
+const TRIES_FOR_EACH_DEVICE: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Cloud {
@@ -43,6 +48,10 @@ pub struct Cloud {
     backoff: u8,
     /// The honest updates that screening has rejected since one last passed.
     diverged_in_a_row: usize,
+    /// The devices asked since the last model, counting each time.
+    asked_in_vain: usize,
+    /// The updates that the last round brought, if they were too few for the rule.
+    too_few: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -96,10 +105,7 @@ impl Agent for Cloud {
                     self.keep_busy(cx);
                 }
             }
-            ToCloud::Batch(batch) => {
-                self.arrivals.push_back(Arrival::Batch(batch));
-                self.apply_arrivals(cx);
-            }
+            ToCloud::Batch(batch) => self.take_batch(batch, cx),
             ToCloud::Deadline(ticket) => self.give_up(ticket, cx),
             ToCloud::Merged => self.propose(cx),
             ToCloud::Committed(committed)
@@ -113,12 +119,29 @@ impl Agent for Cloud {
 
     fn waiting_for(&self) -> Option<String> {
         let awaited = self.requests.values().flat_map(|request| request.awaited.values());
-        match awaited.map(Vec::len).sum() {
+        let needs = |defence: &Defence| (defence.name, defence.minimum(defence.attackers));
+        match (
+            awaited.map(Vec::len).sum(),
+            self.too_few.zip(self.setup.defence.as_ref().map(needs)),
+        ) {
             _ if self.committing.is_some() => {
                 Some("the ledger to commit the next model".to_owned())
             }
-            0 => None,
-            devices => Some(format!("updates from {devices} devices")),
+            (_, Some((brought, (rule, least)))) => {
+                let place = if self.setup.rule_at() == Some(RuleAt::Edge) {
+                    " at one edge server"
+                } else {
+                    ""
+                };
+                Some(format!(
+                    "the {least} updates{place} that `{rule}` needs; the last round brought {brought}"
+                ))
+            }
+            (0, None) => self.buffer.waiting_for(&self.setup),
+            (devices, None) => self
+                .buffer
+                .waiting_for(&self.setup)
+                .or(Some(format!("updates from {devices} devices"))),
         }
     }
 }
@@ -139,6 +162,8 @@ impl Cloud {
             committing,
             backoff: 0,
             diverged_in_a_row: 0,
+            asked_in_vain: 0,
+            too_few: None,
             buffer: Buffer::default(),
         }
     }
@@ -162,7 +187,15 @@ impl Cloud {
     fn ask_planner(&mut self, cx: &mut Context<Self>) {
         if let Some((planner, reply)) = self.setup.planner {
             let last = cx.disk().done(&self.setup);
-            cx.send(planner, PlanRequest { reply, report: self.report.take(), last });
+            cx.send(
+                planner,
+                PlanRequest {
+                    reply,
+                    report: self.report.take(),
+                    fewest: self.setup.fewest_devices(),
+                    last,
+                },
+            );
         }
     }
 
@@ -203,6 +236,7 @@ impl Cloud {
         {
             self.record_epsilon(most, cx);
         }
+        self.excuse_the_draw(by_edge.iter().map(Vec::len).sum(), cx);
         let variate = cx.sync().control(&self.setup).cloned();
         let awaited = by_edge
             .iter()
@@ -226,6 +260,16 @@ impl Cloud {
         }
         self.requests.insert(ticket, Request { model, awaited, answers: BTreeMap::new() });
         cx.after(wait, ToCloud::Deadline(ticket));
+    }
+
+    fn excuse_the_draw(&mut self, asked: usize, cx: &mut Context<Self>) {
+        let Setup { eligible, participants, planner, .. } = &*self.setup;
+        let left_out = if planner.is_some() { 0 } else { eligible.len() - participants };
+        if (*participants..TRIES_FOR_EACH_DEVICE * left_out).contains(&self.asked_in_vain) {
+            let now = cx.now();
+            cx.excuse(now);
+        }
+        self.asked_in_vain += asked;
     }
 
     fn ping_suspects(&mut self, cx: &mut Context<Self>) {
@@ -268,6 +312,8 @@ impl Cloud {
     fn put_into_effect(&mut self, cx: &mut Context<Self>) {
         self.committing = None;
         let Some(Next { model, counted, poisoned, loss }) = cx.sync().next.take() else { return };
+        self.asked_in_vain = 0;
+        self.too_few = None;
         cx.sync().model = Some(model.clone());
         cx.sync().updates += counted.len() as u64;
         if let Some(report) = &mut self.report {
@@ -319,9 +365,8 @@ impl Cloud {
         self.setup.subscribers.iter().for_each(|&subscriber| cx.send(subscriber, model.clone()));
         if every > 0 && model.version.is_multiple_of(every) {
             // Adding nothing logs the running totals beside the scores.
-            [ROUNDS, UPDATES, ENERGY]
-                .into_iter()
-                .for_each(|total| cx.record(total.logged(true), 0.0));
+            [ROUNDS, UPDATES].into_iter().for_each(|total| cx.record(total.logged(true), 0.0));
+            cx.record_total(ENERGY);
             let scores = evaluation::score(&self.setup, &model.parameters, |job| cx.compute(job));
             scores.into_iter().for_each(|(metric, value)| cx.record(metric, value));
         }

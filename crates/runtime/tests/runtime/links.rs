@@ -1,12 +1,12 @@
 //! Transfer times, queues, routers and energy, against figures worked by hand.
 
-use edgetwin_runtime::{Agent, Context, Hop, Link, Padding, Parcel, Time};
+use edgetwin_runtime::{Agent, Context, Effect, Hop, Link, Padding, Parcel, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::stage::{Cue, cast, cast_on, heard, ms, note, numbers, run};
+use crate::stage::{Cue, cast, cast_on, fault, heard, ms, note, numbers, run};
 
 /// A note of exactly this size: its variant and its number take eight bytes.
-fn of_bytes(bytes: u64) -> Cue {
+pub fn of_bytes(bytes: u64) -> Cue {
     Cue::Note(0, Padding(bytes - 8))
 }
 
@@ -120,4 +120,27 @@ fn events_at_one_time_go_by_sender_and_then_by_its_order() {
     });
     assert_eq!(numbers(&run(cast).0, 0), [12, 11, 22, 21]);
     assert_eq!(Time::NEVER + ms(1), Time::NEVER);
+}
+
+#[test]
+fn each_queue_has_a_bound_and_counts_what_it_drops() {
+    // A note takes 1 ms on a slow link. One is on the link while ten wait.
+    let (slow, fast) = (8e6, f64::INFINITY);
+    for (rates, pause, arrive) in
+        [([slow, fast], false, 11), ([fast, slow], false, 10), ([fast; 2], true, 10)]
+    {
+        let link = |index: usize| Link::with_latency(ms(10)).with_rate(rates[index]);
+        let (mut cast, group) = cast_on(2, link, |cue, peers, cx| {
+            if cue.is_none() && cx.index() == 0 {
+                (0..100).for_each(|_| cx.send(peers.at(1), of_bytes(1_000)));
+            }
+        });
+        cast.queue = Some(10);
+        cast.faults.extend(pause.then(|| fault(Effect::Pause, group.id(1), ms(1), ms(50))));
+        let (simulation, _) = run(cast);
+        // The first to come down a link has already taken its time on the way.
+        let arrive = arrive + usize::from(rates[1] == slow);
+        assert_eq!(numbers(&simulation, 1).len(), arrive, "{rates:?}");
+        assert_eq!(simulation.tally().dropped as usize, 100 - arrive);
+    }
 }

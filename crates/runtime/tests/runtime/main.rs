@@ -1,5 +1,6 @@
 //! The runtime's promises, each told as a small story.
 
+mod energy;
 mod faults;
 mod jobs;
 mod links;

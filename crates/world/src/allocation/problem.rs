@@ -185,6 +185,18 @@ impl Problem {
         ((self.system.coverage * all as f64 - 1e-9).ceil() as u64).min(reachable)
     }
 
+    /// Raises the coverage until no fewer than `devices` can meet it, as far as there are so many.
+    pub fn involve(&mut self, devices: usize) {
+        let all: u64 = (0..self.devices.len()).map(|device| self.samples(device)).sum();
+        let mut held: Vec<u64> = self.available().map(|device| self.samples(device)).collect();
+        if devices > 1 && all > 0 {
+            held.sort_unstable();
+            let too_few: u64 = held.iter().rev().take(devices - 1).sum();
+            let enough = ((too_few + 1) as f64 / all as f64).min(1.0);
+            self.system.coverage = self.system.coverage.max(enough);
+        }
+    }
+
     /// The samples held by the devices that take part.
     pub(super) fn held(&self, choices: &[Choice]) -> u64 {
         let taking_part = (0..choices.len()).filter(|&device| choices[device] != Choice::Rest);

@@ -78,6 +78,11 @@ impl Track {
         self.knots.len() > 1
     }
 
+    /// The time at which it reaches its last place, or has gone round once.
+    pub fn length_s(&self) -> f64 {
+        self.knots[self.knots.len() - 1].0
+    }
+
     /// The speed of its fastest leg, which is infinite for a jump.
     pub(super) fn top_speed_mps(&self) -> f64 {
         let speed = |leg: &[(f64, Point)]| leg[0].1.distance(leg[1].1) / (leg[1].0 - leg[0].0);

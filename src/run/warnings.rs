@@ -1,0 +1,52 @@
+//! What an ended run's figures do not show by themselves.
+
+use edgetwin_agents::scenario::Family;
+use edgetwin_runtime::{Fold, Metric, Metrics};
+
+use super::Run;
+
+impl Run<'_> {
+    /// The warnings that any run can have, whichever families take part. A run that
+    /// has stalled or failed gives that as its reason for what is missing.
+    pub(super) fn warnings(&self, metrics: &Metrics, has_completed: bool) -> Vec<String> {
+        let families = self.scenario.families().iter().filter(|_| has_completed);
+        let mut warnings: Vec<_> =
+            families.filter_map(|family| self.missing_results(family, metrics)).collect();
+        let tally = self.simulation.tally();
+        if tally.dropped > 0 {
+            let dropped = tally.dropped;
+            warnings.push(format!("{dropped} messages found a full queue and were dropped; `network.queue` sets its length"));
+        }
+        for (number, fault) in self.scenario.header.faults.iter().enumerate() {
+            if tally.hits(number) == 0 {
+                let has_begun = self.simulation.faults()[number].is_some();
+                let why = if has_begun { "found nothing to act on" } else { "never began" };
+                warnings
+                    .push(format!("the {} fault on {} {why}: 0 hits", fault.kind, fault.target));
+            }
+        }
+        warnings
+    }
+
+    /// Names the results that a family lacks because the run ended before its work was done.
+    fn missing_results(&self, family: &Family, metrics: &Metrics) -> Option<String> {
+        let is_missing = |metric: &&Metric| metrics.get(metric.name).is_none();
+        let measures =
+            |metric: &&Metric| metric.headline && matches!(metric.fold, Fold::Last | Fold::Mean);
+        let headlines = || family.metrics.iter().filter(measures);
+        let missing: Vec<_> =
+            headlines().filter(is_missing).map(|metric| format!("`{}`", metric.name)).collect();
+        let name = family.name;
+        let is_cut_short = self.production.self_ending.contains(&name)
+            && self.simulation.unfinished().any(|unfinished| unfinished == name);
+        let has_nothing = !missing.is_empty() && missing.len() == headlines().count();
+        let what = match (is_cut_short, &missing[..]) {
+            // A condition on its results is a way of saying when it has finished.
+            (true, []) if self.scenario.header.stop.when.is_some() => return None,
+            (true, []) => "so its results are those of a part of its work".to_owned(),
+            _ if is_cut_short || has_nothing => format!("so there is no {}", missing.join(", ")),
+            _ => return None,
+        };
+        Some(format!("the run ended before {name} had finished, {what}"))
+    }
+}

@@ -1,0 +1,96 @@
+//! Random scenarios end with a verdict that their settings explain, and with sound accounts.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use edgetwin::{Edgetwin, Outcome, RunOptions, RunStatus};
+
+use crate::OPTIONS;
+use crate::generator::{Drawn, draw};
+
+/// What is wrong with how the run ended, if anything.
+fn complaint(drawn: &Drawn, outcome: &Outcome) -> Option<String> {
+    let reason = outcome.summary.reason.as_deref().unwrap_or_default();
+    let cause = outcome.cause.as_deref().unwrap_or_default();
+    let is_explained = match outcome.summary.status {
+        RunStatus::Completed => true,
+        _ if cause == "panic" || cause.starts_with("energy") => false,
+        _ if drawn.is_beyond_tolerance => true,
+        RunStatus::Stalled => drawn.excuses.iter().any(|excuse| reason.contains(excuse)),
+        RunStatus::Failed | RunStatus::Interrupted => false,
+    };
+    let parts =
+        ["compute", "send", "idle"].map(|part| outcome.metric(&format!("devices.{part}_energy_j")));
+    let energy_j = outcome.metric("devices.energy_j");
+    if !is_explained {
+        Some(format!("it {}: {reason}", outcome.summary.status))
+    } else if energy_j > drawn.batteries_j
+        || (parts.iter().sum::<f64>() - energy_j).abs() > 1e-9 * energy_j
+    {
+        Some(format!("its devices used {energy_j} J, in parts of {parts:?}"))
+    } else {
+        None
+    }
+}
+
+/// Runs one scenario, and gives its status. Every tenth runs again on other threads and hosts.
+fn check(number: u64, edgetwin: &Edgetwin) -> Result<RunStatus, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let drawn = draw(number, folder.path());
+    let blame = |complaint| format!("scenario {number}: {complaint}\n{}", drawn.text);
+    let run = |text: &str, options: &RunOptions| {
+        let script = edgetwin.parse(text).map_err(|error| blame(error.to_string()))?;
+        edgetwin.run(&script.scenario, options).map_err(|problem| blame(problem.to_string()))
+    };
+    let outcome = run(&drawn.text, &OPTIONS)?;
+    complaint(&drawn, &outcome).map_or(Ok(()), |complaint| Err(blame(complaint)))?;
+    if number.is_multiple_of(10) {
+        let options = RunOptions { threads: Some(2), ..OPTIONS };
+        let again = run(&format!("runtime.hosts = 3\n{}", drawn.text), &options)?;
+        if again.summary.digest != outcome.summary.digest {
+            return Err(blame("it does not repeat".to_owned()));
+        }
+    }
+    Ok(outcome.summary.status)
+}
+
+fn check_all(numbers: Range<u64>) {
+    let edgetwin = Edgetwin::new();
+    let numbers = Mutex::new(numbers);
+    let results = Mutex::new(Vec::new());
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                for number in std::iter::from_fn(|| numbers.lock().unwrap().next()) {
+                    let result = check(number, &edgetwin);
+                    results.lock().unwrap().push(result);
+                }
+            });
+        }
+    });
+    let mut statuses = BTreeMap::<String, usize>::new();
+    let mut complaints = Vec::new();
+    for result in results.into_inner().unwrap() {
+        match result {
+            Ok(status) => *statuses.entry(status.to_string()).or_default() += 1,
+            Err(complaint) => complaints.push(complaint),
+        }
+    }
+    println!("{statuses:?}");
+    assert!(complaints.is_empty(), "{} complaints:\n\n{}", complaints.len(), complaints.join("\n"));
+}
+
+#[test]
+fn forty_random_scenarios_end_soundly() {
+    check_all(0..40);
+}
+
+/// `EDGETWIN_SCENARIOS=5000..9000` checks others.
+#[test]
+#[ignore = "takes minutes"]
+fn two_thousand_random_scenarios_end_soundly() {
+    let range = std::env::var("EDGETWIN_SCENARIOS").unwrap_or("0..2000".to_owned());
+    let (first, end) = range.split_once("..").expect("write FIRST..END");
+    check_all(first.parse().unwrap()..end.parse().unwrap());
+}
