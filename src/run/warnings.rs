@@ -40,13 +40,15 @@ impl Run<'_> {
         let is_cut_short = self.production.self_ending.contains(&name)
             && self.simulation.unfinished().any(|unfinished| unfinished == name);
         let has_nothing = !missing.is_empty() && missing.len() == headlines().count();
-        let what = match (is_cut_short, &missing[..]) {
-            // A condition on its results is a way of saying when it has finished.
-            (true, []) if self.scenario.header.stop.when.is_some() => return None,
-            (true, []) => "so its results are those of a part of its work".to_owned(),
-            _ if is_cut_short || has_nothing => format!("so there is no {}", missing.join(", ")),
-            _ => return None,
+        // A condition on a family's results is a way of saying when it has finished.
+        let is_meant = missing.is_empty() && self.scenario.header.stop.when.is_some();
+        let lacks = if missing.is_empty() {
+            String::new()
+        } else {
+            format!(", and it has no {}", missing.join(", "))
         };
-        Some(format!("the run ended before {name} had finished, {what}"))
+        (has_nothing || is_cut_short && !is_meant).then(|| {
+            format!("the run ended before {name} had finished, so its results are partial{lacks}")
+        })
     }
 }

@@ -10,8 +10,8 @@ use rand::seq::IndexedRandom;
 /// A scenario, with what is known of it from outside the product.
 pub struct Drawn {
     pub text: String,
-    /// Words of which a stall's reason must have one. With none, it has no right to stall.
-    pub excuses: Vec<&'static str>,
+    /// What may stall a family for good: the group that it hits, and words that the reason must have.
+    pub excuses: Vec<(&'static str, String)>,
     /// Whether more replicas or servers lie than the protocols withstand.
     pub is_beyond_tolerance: bool,
     /// What all the batteries hold at most.
@@ -61,6 +61,10 @@ impl Generator<'_> {
 
     fn line(&mut self, line: impl std::fmt::Display) {
         writeln!(self.drawn.text, "{line}").unwrap();
+    }
+
+    fn excuse(&mut self, group: &'static str, words: &str) {
+        self.drawn.excuses.push((group, words.to_owned()));
     }
 
     /// Sets `key` to one of `values`, which are TOML.
@@ -127,12 +131,12 @@ impl Generator<'_> {
         self.maybe(0.3, "radio.speed", &["'2..10 m/s'"]);
         self.maybe(0.2, "radio.latency", &["'5 ms'"]);
         self.maybe(0.1, "radio.subchannels", &["1"]);
-        self.drawn.excuses.push("hear no server");
+        self.excuse("device", "hear no server");
         if self.chance(0.35) {
             let most_j = self.pick(&[0.002, 0.05, 2.0]);
             self.line(format!("radio.battery = '{}..{most_j} J'", most_j / 10.0));
             self.drawn.batteries_j = most_j * self.devices() as f64;
-            self.drawn.excuses.push("flat battery");
+            self.excuse("device", "flat battery");
         }
         if self.chance(0.25) {
             self.trace();
@@ -176,9 +180,13 @@ impl Generator<'_> {
             self.line("allocation.drl.rounds = 10");
             self.maybe(0.3, "allocation.edge_training", &["true"]);
         }
-        let rules = ["'median'", "'trimmed-mean'", "'krum'", "'multi-krum'"];
+        let rules = ["'median'", "'trimmed-mean'", "'krum'", "'multi-krum'", "'bulyan'"];
         if mode != "'async'" && devices >= 8 && self.chance(0.4) {
-            self.set("federation.rule", if mode == "'sync'" { &rules } else { &rules[..2] });
+            let rule =
+                self.set("federation.rule", if mode == "'sync'" { &rules } else { &rules[..2] });
+            if rules[..2].contains(&rule) && devices >= 3 * self.groups[1].1 {
+                self.maybe(0.5, "federation.rule_at", &["'edge'"]);
+            }
             return;
         }
         if self.chance(0.4) {
@@ -190,6 +198,9 @@ impl Generator<'_> {
             1 => self.line("federation.compression.top_k = 0.2"),
             2 if !has_planner => self.line("federation.privacy = { at = 'device', noise = 0.01 }"),
             3 => self.line("federation.over_selection = 0.3"),
+            4 => self.line("federation.max_staleness = 2"),
+            5 if mode == "'sync'" && !has_planner => self.line("federation.privacy.noise = 0.01"),
+            6 if mode != "'async'" => self.line("federation.server_optimiser = 'adam'"),
             _ => {}
         }
     }
@@ -205,7 +216,7 @@ impl Generator<'_> {
         self.set("d2d.policy", &["'sticky'", "'strongest'", "'hysteresis'", "'lmk'"]);
         self.set("d2d.layout", &["'walk'", "'field'"]);
         self.line("d2d.warm_up = '2 s'\nd2d.duration = '4 s'");
-        self.drawn.excuses.push("a D2D link to a gateway");
+        self.excuse("device", "a D2D link to a gateway");
     }
 
     fn learners(&mut self) {
@@ -245,7 +256,8 @@ impl Generator<'_> {
 
     fn stop(&mut self, has_federation: bool) {
         if has_federation {
-            match self.rng.random_range(0..4) {
+            match self.rng.random_range(0..5) {
+                4 => return self.line("stop.when = 'federation.updates >= 30'"),
                 0 => self.line("stop.rounds = 6"),
                 1 => self.line("stop.updates = 30"),
                 2 => self.line("stop.time = '3 s'"),
@@ -296,14 +308,15 @@ impl Generator<'_> {
         } else {
             self.maybe(0.8, "at", &["'3 ms'", "'50 ms'", "'0.13 s'", "'0.4 s'", "'2 s'"]);
         }
-        if !self.maybe(0.8, "for", &["'1 ms'", "'60 ms'", "'1 s'", "'25 s'"]) {
-            self.drawn.excuses.push("has lasted since");
-        }
+        let is_lasting = !self.maybe(0.8, "for", &["'1 ms'", "'60 ms'", "'1 s'", "'25 s'"]);
+        let mut hinders = kind != "duplicate";
         match kind {
-            "slow" => _ = self.set("factor", &["2", "30"]),
+            "slow" => hinders = self.set("factor", &["2", "30"]) != "2",
             "partition" => _ = self.set("one_way", &["true", "false"]),
-            "loss" | "duplicate" | "corrupt" => _ = self.set("rate", &["0.1", "0.5", "1"]),
-            "delay" => _ = self.set("by", &["'0..50 ms'", "'2 s'"]),
+            "loss" | "duplicate" | "corrupt" => {
+                hinders &= self.set("rate", &["0.1", "0.5", "1"]) != "0.1"
+            }
+            "delay" => hinders = self.set("by", &["'0..50 ms'", "'2 s'"]) == "'2 s'",
             "poison" => {
                 let attacks = [
                     "'label-flip'",
@@ -324,6 +337,9 @@ impl Generator<'_> {
                 self.drawn.is_beyond_tolerance |= !(is_first && is_one && withstands_one);
             }
             _ => {}
+        }
+        if is_lasting && hinders {
+            self.excuse(group, &format!("the {kind} fault on {target} has lasted"));
         }
     }
 }

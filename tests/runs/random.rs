@@ -9,6 +9,19 @@ use edgetwin::{Edgetwin, Outcome, RunOptions, RunStatus};
 use crate::OPTIONS;
 use crate::generator::{Drawn, draw};
 
+/// The groups without which a family cannot go on.
+fn relies_on(family: &str) -> &'static [&'static str] {
+    match family {
+        "federation" | "detection" => &["device", "edge", "cloud", "ledger"],
+        "d2d" => &["device", "edge"],
+        "a3c" => &["worker", "parameters"],
+        "robots" => &["robot", "knowledge", "ledger"],
+        "access" => &["sensor", "station", "twin"],
+        "ledger" => &["ledger", "client"],
+        _ => &[],
+    }
+}
+
 /// What is wrong with how the run ended, if anything.
 fn complaint(drawn: &Drawn, outcome: &Outcome) -> Option<String> {
     let reason = outcome.summary.reason.as_deref().unwrap_or_default();
@@ -17,7 +30,9 @@ fn complaint(drawn: &Drawn, outcome: &Outcome) -> Option<String> {
         RunStatus::Completed => true,
         _ if cause == "panic" || cause.starts_with("energy") => false,
         _ if drawn.is_beyond_tolerance => true,
-        RunStatus::Stalled => drawn.excuses.iter().any(|excuse| reason.contains(excuse)),
+        RunStatus::Stalled => drawn.excuses.iter().any(|(group, words)| {
+            relies_on(cause.trim_end_matches(" stalled")).contains(group) && reason.contains(words)
+        }),
         RunStatus::Failed | RunStatus::Interrupted => false,
     };
     let parts =
@@ -34,8 +49,9 @@ fn complaint(drawn: &Drawn, outcome: &Outcome) -> Option<String> {
     }
 }
 
-/// Runs one scenario, and gives its status. Every tenth runs again on other threads and hosts.
-fn check(number: u64, edgetwin: &Edgetwin) -> Result<RunStatus, String> {
+/// Runs one scenario, and gives the cause of its end. Every tenth runs again on other threads and hosts,
+/// and as many again with their figures and files.
+fn check(number: u64, edgetwin: &Edgetwin) -> Result<String, String> {
     let folder = tempfile::tempdir().unwrap();
     let drawn = draw(number, folder.path());
     let blame = |complaint| format!("scenario {number}: {complaint}\n{}", drawn.text);
@@ -52,7 +68,15 @@ fn check(number: u64, edgetwin: &Edgetwin) -> Result<RunStatus, String> {
             return Err(blame("it does not repeat".to_owned()));
         }
     }
-    Ok(outcome.summary.status)
+    if number % 10 == 5 {
+        let script = edgetwin.parse(&drawn.text).unwrap();
+        let (_, kept) =
+            edgetwin.run_into(&script, Some(&folder.path().join("run")), &OPTIONS).unwrap();
+        if kept.summary.metrics != outcome.summary.metrics {
+            return Err(blame("keeping its files changes its results".to_owned()));
+        }
+    }
+    Ok(outcome.cause.unwrap_or("completed".to_owned()))
 }
 
 fn check_all(numbers: Range<u64>) {
@@ -69,15 +93,15 @@ fn check_all(numbers: Range<u64>) {
             });
         }
     });
-    let mut statuses = BTreeMap::<String, usize>::new();
+    let mut causes = BTreeMap::<String, usize>::new();
     let mut complaints = Vec::new();
     for result in results.into_inner().unwrap() {
         match result {
-            Ok(status) => *statuses.entry(status.to_string()).or_default() += 1,
+            Ok(cause) => *causes.entry(cause).or_default() += 1,
             Err(complaint) => complaints.push(complaint),
         }
     }
-    println!("{statuses:?}");
+    println!("{causes:?}");
     assert!(complaints.is_empty(), "{} complaints:\n\n{}", complaints.len(), complaints.join("\n"));
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use edgetwin_runtime::{Agent, AgentId, Context, Hop, Parcel, Scope, Time};
+use edgetwin_runtime::{Agent, AgentId, Context, Hop, Parcel, Scope, Time, codec};
 use edgetwin_world::radio::{dbm_to_w, noise_w_per_hz, rate_bps};
 use serde::{Deserialize, Serialize};
 
@@ -57,8 +57,23 @@ impl Trail {
     }
 }
 
+/// How long `bytes` take at a signal of this many dBm, or at the sensitivity if there is none to go by.
+fn airtime(mesh: &Mesh, bytes: u64, signal: Option<f32>) -> Time {
+    let settings = &mesh.settings.signal;
+    let received_w = dbm_to_w(signal.map_or(settings.sensitivity.get(), f64::from));
+    let rate = rate_bps(received_w, noise_w_per_hz(NOISE_FIGURE_DB), settings.bandwidth.get());
+    Time::from_secs(8.0 * bytes as f64 / rate)
+}
+
+/// Pays for a short message, which goes at the slowest rate and within the hop's latency.
+fn pay_for(mesh: &Mesh, message: &Air, wait: Time, cx: &mut Scope) {
+    let airtime = airtime(mesh, codec::wire_bytes(message), None);
+    cx.emit(wait, airtime, mesh.settings.signal.power.get());
+}
+
 /// Sends a short message to a neighbour after `wait`, if the signal lets it.
 pub(super) fn say(mesh: &Mesh, to: AgentId, message: Air, wait: Time, cx: &mut Scope) {
+    pay_for(mesh, &message, wait, cx);
     if mesh.field.signal(cx.id(), to, cx.now()).is_some() {
         cx.transmit(
             cx.parcel(mesh.air(to), message),
@@ -67,8 +82,9 @@ pub(super) fn say(mesh: &Mesh, to: AgentId, message: Air, wait: Time, cx: &mut S
     }
 }
 
-/// Offers a route to every device in earshot.
+/// Offers a route to every device in earshot, in one broadcast.
 pub(super) fn advertise(mesh: &Mesh, route: Route, cx: &mut Scope) {
+    pay_for(mesh, &Air::Advert(route), Time::ZERO, cx);
     for device in mesh.field.listeners(cx.id(), cx.now()) {
         cx.transmit(
             cx.parcel(mesh.air(device), Air::Advert(route)),
@@ -155,13 +171,10 @@ impl Transceiver {
         mut flight: Flight,
         cx: &mut Context<A>,
     ) {
-        let (settings, signal) =
-            (&mesh.settings.signal, mesh.field.signal(cx.id(), flight.to, cx.now()));
+        let signal = mesh.field.signal(cx.id(), flight.to, cx.now());
         let frame = cx.parcel(mesh.air(flight.to), Air::Frame(flight.number, flight.load.clone()));
-        let received_w = dbm_to_w(signal.map_or(settings.sensitivity.get(), f64::from));
-        let rate = rate_bps(received_w, noise_w_per_hz(NOISE_FIGURE_DB), settings.bandwidth.get());
-        let (airtime, watts) =
-            (Time::from_secs(8.0 * frame.bytes() as f64 / rate), settings.power.get());
+        let airtime = airtime(mesh, frame.bytes(), signal);
+        let watts = mesh.settings.signal.power.get();
         let wait = self.silent_from - cx.now();
         let ends = match signal {
             Some(_) => cx.transmit(frame, Hop { wait, airtime, latency: LATENCY, watts }),

@@ -26,9 +26,9 @@ impl Approach {
     }
 
     /// When to give up, if nothing else could explain a wait after `calm`. Learning slows down as
-    /// it goes, so the wait grows with the time that the run has taken.
+    /// it goes, so the wait grows with the time that the run has taken. A stall is found first.
     pub fn deadline(&self, calm: Time, patience: Time) -> Time {
         let since = self.neared.max(calm);
-        since + patience.max(since * 3.0)
+        since + (patience * 2.0).max(since * 3.0)
     }
 }
