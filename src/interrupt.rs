@@ -1,20 +1,96 @@
-//! Ctrl-C, turned into a request that runs see between two windows.
+//! Ctrl-C, turned into a request to stop that is enforced after a short grace.
+//!
+//! A run sees the request between two windows. Work that cannot look, such as a long job or the
+//! reading of data, is abandoned: a watching thread leaves the results in order and ends the process.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::{flag, low_level};
+
+use crate::error::{Error, INTERRUPTED};
+
+/// How long work has to stop by itself.
+const GRACE: Duration = Duration::from_millis(600);
+/// How often a watcher looks for a request.
+const TICK: Duration = Duration::from_millis(25);
 
 static REQUESTED: AtomicBool = AtomicBool::new(false);
+/// When a watcher first saw the request.
+static SEEN: OnceLock<Instant> = OnceLock::new();
+/// How many holds and watches are open. A watcher acts only while its own is the innermost.
+static DEPTH: Mutex<usize> = Mutex::new(0);
 
 /// Catches Ctrl-C and SIGTERM. A second one ends the process at once.
+///
+/// SIGHUP is left as it was inherited, since `nohup` works by ignoring it.
 pub(crate) fn catch() {
-    // This fails only if the program has a handler of its own, which then stays in charge.
-    let _ = ctrlc::set_handler(|| {
-        if REQUESTED.swap(true, Relaxed) {
-            std::process::exit(130);
-        }
-    });
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_shutdown(signal, INTERRUPTED.into(), &REQUESTED)
+            .and_then(|_| flag::register(signal, &REQUESTED))
+            .expect("these signals can be caught");
+    }
+    let go_on = || {
+        thread::sleep(TICK);
+        true
+    };
+    thread::spawn(move || enforce(0, go_on, || Err(Error::Interrupted("interrupted".into()))));
 }
 
 /// Whether the user has asked to stop.
 pub(crate) fn requested() -> bool {
     REQUESTED.load(Relaxed)
+}
+
+/// While it lives, the process is not ended when the grace has passed.
+pub(crate) struct Hold {
+    depth: usize,
+}
+
+/// Lets a write that has begun finish.
+pub(crate) fn hold() -> Hold {
+    let mut depth = depth();
+    *depth += 1;
+    Hold { depth: *depth }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        *depth() -= 1;
+    }
+}
+
+/// Does `work`. If it is still going when the grace has passed, another thread calls `abandon`,
+/// which must not open a hold or a watch, and ends the process with its result.
+pub(crate) fn watch<T>(
+    work: impl FnOnce() -> T,
+    abandon: impl FnOnce() -> Result<(), Error> + Send,
+) -> T {
+    let hold = hold();
+    thread::scope(|scope| {
+        let (_working, ended) = mpsc::channel::<()>();
+        let go_on = move || ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout);
+        scope.spawn(|| enforce(hold.depth, go_on, abandon));
+        work()
+    })
+}
+
+fn enforce(own: usize, go_on: impl Fn() -> bool, abandon: impl FnOnce() -> Result<(), Error>) {
+    while go_on() {
+        if requested() && SEEN.get_or_init(Instant::now).elapsed() >= GRACE {
+            // The lock is kept to the end, so that no hold can begin.
+            let depth = depth();
+            if *depth == own {
+                low_level::exit(Error::report(abandon()).into());
+            }
+        }
+    }
+}
+
+fn depth() -> MutexGuard<'static, usize> {
+    DEPTH.lock().unwrap_or_else(PoisonError::into_inner)
 }

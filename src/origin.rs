@@ -1,51 +1,101 @@
 //! What results were made from, so that later work can tell whether they still hold.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use blake3::{Hash, Hasher};
-use edgetwin_agents::scenario::Scenario;
+use edgetwin_learn::data::{Known, cache_folder};
 
-#[derive(Clone, Copy)]
+use crate::Error;
+
+/// The length of each file and when it was last written, or `None` for what is not a file.
+type Stamps = BTreeMap<PathBuf, Option<(u64, SystemTime)>>;
+
+/// Some scenarios, and the files that they read.
+#[derive(Default)]
 pub(crate) struct Origin {
-    /// A hash of this program.
-    pub build: Hash,
-    /// A hash of some scenarios, with the files that they name.
-    pub inputs: Hash,
+    scenarios: Hasher,
+    /// The files that are named by their paths.
+    named: Stamps,
+    /// The files of the known data sets, which are in the user's cache.
+    fetched: Stamps,
 }
 
 impl Origin {
-    pub fn of<'a>(scenarios: impl IntoIterator<Item = &'a Scenario>) -> Self {
-        let (mut build, mut inputs, mut files) = (Hasher::new(), Hasher::new(), BTreeSet::new());
-        hash_file(&std::env::current_exe().unwrap_or_default(), &mut build);
-        for text in scenarios.into_iter().map(Scenario::to_toml) {
-            inputs.update(text.as_bytes());
-            named_files(
-                &toml::Value::Table(text.parse().expect("it was just written")),
-                &mut files,
-            );
+    /// The origin of the scenarios with these resolved texts. It reads no file yet.
+    pub fn of(scenarios: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let mut origin = Origin::default();
+        for text in scenarios {
+            origin.scenarios.update(text.as_ref().as_bytes());
+            origin.note_files(&toml::Value::Table(text.as_ref().parse().unwrap_or_default()));
         }
-        files.iter().for_each(|file| hash_file(file, &mut inputs));
-        Origin { build: build.finalize(), inputs: inputs.finalize() }
+        origin
+    }
+
+    /// A hash of this program.
+    pub fn build() -> Hash {
+        hash_files(Hasher::new(), &std::env::current_exe())
+    }
+
+    /// A hash of the scenarios, with the files that they name. Stored sweeps hold one, so it must
+    /// be the same in every build.
+    pub fn inputs(&self) -> Hash {
+        hash_files(self.scenarios.clone(), self.named.keys())
+    }
+
+    /// A hash of the fetched data sets that the scenarios name.
+    pub fn fetched(&self) -> Hash {
+        hash_files(Hasher::new(), self.fetched.keys())
+    }
+
+    /// Refuses to go on if a file has been written since this origin was taken.
+    pub fn check(&self) -> Result<(), Error> {
+        match self.named.iter().chain(&self.fetched).find(|(path, then)| stamp(path) != **then) {
+            None => Ok(()),
+            Some((path, _)) => Err(Error::input(format!(
+                "the data file {} has changed since this command began; \
+                 put it back and repeat the command, or start again in another folder",
+                path.display()
+            ))),
+        }
+    }
+
+    fn note_files(&mut self, value: &toml::Value) {
+        match value {
+            toml::Value::Table(table) => table.values().for_each(|value| self.note_files(value)),
+            toml::Value::Array(items) => items.iter().for_each(|value| self.note_files(value)),
+            toml::Value::String(text) if Path::new(text).is_absolute() => {
+                note(Path::new(text), &mut self.named);
+            }
+            toml::Value::String(text) => {
+                if let (Some(known), Ok(cache)) = (Known::named(text), cache_folder()) {
+                    note(&cache.join(known.name()), &mut self.fetched);
+                }
+            }
+            _ => {}
+        }
     }
 }
 
-fn named_files(value: &toml::Value, files: &mut BTreeSet<PathBuf>) {
-    match value {
-        toml::Value::Table(table) => table.values().for_each(|value| named_files(value, files)),
-        toml::Value::Array(items) => items.iter().for_each(|value| named_files(value, files)),
-        toml::Value::String(text) if Path::new(text).is_absolute() => {
-            let within = fs::read_dir(text).into_iter().flatten().flatten();
-            files.extend(within.map(|entry| entry.path()).chain([text.into()]));
-        }
-        _ => {}
+/// Adds a file, or a folder with the files in it.
+fn note(path: &Path, stamps: &mut Stamps) {
+    let within = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+    for path in within.chain([path.to_owned()]) {
+        stamps.entry(path).or_insert_with_key(|path| stamp(path));
     }
+}
+
+fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
+    let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    Some((file.len(), file.modified().ok()?))
 }
 
 /// A file that cannot be read adds nothing, which differs from what it added when it could.
-fn hash_file(path: &Path, hasher: &mut Hasher) {
-    if path.is_file() {
+fn hash_files<'a>(mut hasher: Hasher, paths: impl IntoIterator<Item = &'a PathBuf>) -> Hash {
+    for path in paths.into_iter().filter(|path| path.is_file()) {
         let _ = fs::File::open(path).and_then(|file| hasher.update_reader(file).map(drop));
     }
+    hasher.finalize()
 }

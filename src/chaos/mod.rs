@@ -10,6 +10,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod checkpoint;
 mod command;
 mod schedule;
 mod shrink;
@@ -27,7 +28,7 @@ pub(crate) use self::command::{Args, command};
 pub use self::tally::{Cause, Extent, Injected, Tally};
 use self::terrain::Terrain;
 use crate::parallel::{in_order, thread_count};
-use crate::{Edgetwin, Outcome, RunOptions, RunStatus};
+use crate::{Edgetwin, Outcome, RunOptions, RunStatus, interrupt};
 
 /// Each run has its own seed below this, short enough to type.
 const SEEDS: u64 = 1_000_000_000;
@@ -65,6 +66,13 @@ impl Default for Options {
     }
 }
 
+impl Options {
+    /// Whether a search that has found `tally` is to go no further.
+    fn stops_at(&self, tally: &Tally) -> bool {
+        self.fail_fast && tally.failures > 0
+    }
+}
+
 /// What a search found.
 pub struct Findings {
     /// All its runs in sum.
@@ -74,6 +82,7 @@ pub struct Findings {
 }
 
 /// A failure in its smallest known form.
+#[derive(Clone)]
 pub struct Shrunk {
     /// The number of the run that found it, counted from 0.
     pub run: u64,
@@ -90,9 +99,13 @@ pub struct Shrunk {
 impl Edgetwin {
     /// Runs `scenario` under random fault schedules, on top of its own faults, and shrinks what fails.
     pub fn chaos(&self, scenario: &Scenario, options: &Options) -> Result<Findings, Problem> {
-        let (campaign, unseen) = (Campaign::plan(self, scenario, options)?, ProgressBar::hidden());
-        let tally = campaign.search(0..options.runs, &unseen)?;
-        Ok(Findings { shrunk: campaign.shrink(&tally, &unseen), tally })
+        let campaign = Campaign::plan(self, scenario, options)?;
+        let mut tally = Tally::default();
+        campaign.search(0..options.runs, |one| {
+            tally.merge(one, options.keep);
+            !options.stops_at(&tally)
+        })?;
+        Ok(Findings { shrunk: campaign.shrink(&tally, &ProgressBar::hidden()), tally })
     }
 }
 
@@ -173,58 +186,62 @@ impl<'a> Campaign<'a> {
         self.edgetwin.run(&scenario, &RunOptions { threads: Some(1), ..RunOptions::default() })
     }
 
-    /// Does these runs, or those before an interrupt.
-    fn search(&self, runs: Range<u64>, progress: &ProgressBar) -> Result<Tally, Problem> {
-        let (mut tally, mut problem) = (Tally::default(), None);
+    /// Gives `take` the tally of each of these runs in turn, until it returns false or an interrupt comes.
+    fn search(
+        &self,
+        runs: Range<u64>,
+        mut take: impl FnMut(Tally) -> bool + Send,
+    ) -> Result<(), Problem> {
         let attempt = |run| {
             let Outcome { summary, cause, .. } = self.perform(&self.scenario(run))?;
             Ok((summary.status != RunStatus::Interrupted).then(|| Tally::of(run, summary, cause)))
         };
-        in_order(runs, thread_count(self.options.threads), attempt, |result| {
-            let one = match result {
-                Ok(Some(one)) => one,
-                Ok(None) => return false,
-                Err(found) => {
-                    problem = Some(found);
-                    return false;
-                }
-            };
-            let failed = one.failures > 0;
-            tally.merge(one, self.options.keep);
-            progress.inc(1);
-            if failed {
-                progress.set_message(format!("{} failed", tally.failures));
+        let mut ended = Ok(());
+        in_order(runs, thread_count(self.options.threads), attempt, |result| match result {
+            Ok(one) => one.is_some_and(&mut take),
+            Err(problem) => {
+                ended = Err(problem);
+                false
             }
-            !(failed && self.options.fail_fast)
         });
-        problem.map_or(Ok(tally), Err)
+        ended
+    }
+
+    /// The failures that `tally` has kept, as they were found.
+    fn unshrunk(&self, tally: &Tally) -> Vec<Shrunk> {
+        let as_found = |run: u64, cause: &String| {
+            let scenario = self.scenario(run);
+            let faults_before = scenario.header.faults.len();
+            let reason = format!("{cause} (not shrunk)");
+            Shrunk { run, faults_before, scenario, cause: cause.clone(), reason }
+        };
+        let causes = tally.causes.iter();
+        let mut failures: Vec<_> = causes
+            .flat_map(|(name, cause)| cause.first_runs.iter().map(move |run| as_found(*run, name)))
+            .collect();
+        failures.sort_by_key(|failure| failure.run);
+        failures
     }
 
     /// After an interrupt, the failures come back as they were found.
     fn shrink(&self, tally: &Tally, progress: &ProgressBar) -> Vec<Shrunk> {
-        let causes = tally.causes.iter();
-        let mut runs: Vec<_> = causes
-            .flat_map(|(name, cause)| cause.first_runs.iter().map(move |run| (*run, name)))
-            .collect();
-        runs.sort_unstable();
+        let found = self.unshrunk(tally);
         let shrink_one = |place| {
-            let (run, cause) = runs[place as usize];
-            let scenario = self.scenario(run);
-            let faults_before = scenario.header.faults.len();
-            let (scenario, reason) = match self.perform(&scenario) {
-                Ok(outcome) if outcome.cause.as_ref() == Some(cause) => {
-                    let (scenario, outcome) = shrink::shrink(self, scenario, outcome);
-                    (scenario, outcome.summary.reason)
-                }
-                _ => (scenario, None),
-            };
-            let reason = reason.unwrap_or_else(|| format!("{cause} (not shrunk)"));
-            Shrunk { run, faults_before, scenario, cause: cause.clone(), reason }
+            let mut failure = found[place as usize].clone();
+            if !interrupt::requested()
+                && let Ok(outcome) = self.perform(&failure.scenario)
+                && outcome.cause.as_ref() == Some(&failure.cause)
+            {
+                let (scenario, outcome) = shrink::shrink(self, failure.scenario, outcome);
+                failure.scenario = scenario;
+                failure.reason = outcome.summary.reason.unwrap_or(failure.reason);
+            }
+            failure
         };
         let mut shrunk = Vec::new();
-        in_order(0..runs.len() as u64, thread_count(self.options.threads), shrink_one, |one| {
+        in_order(0..found.len() as u64, thread_count(self.options.threads), shrink_one, |one| {
             shrunk.push(one);
-            progress.set_message(format!("shrunk {} of {} failures", shrunk.len(), runs.len()));
+            progress.set_message(format!("shrunk {} of {} failures", shrunk.len(), found.len()));
             true
         });
         shrunk

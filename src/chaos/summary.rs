@@ -3,12 +3,30 @@
 use std::path::Path;
 
 use edgetwin_runtime::{Fold, Metric};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{Findings, Shrunk, Tally};
-use crate::files::write_atomically;
+use crate::files::{read_json, write_atomically};
 use crate::terminal::print;
-use crate::{Error, Script, interrupt};
+use crate::{Error, RunStatus, Script};
+
+const SUMMARY: &str = "summary.json";
+
+/// Real seconds that this command spent on each stage, and its rate while it searched.
+#[derive(Serialize)]
+pub(super) struct Timing {
+    pub plan_s: f64,
+    pub search_s: f64,
+    pub shrink_s: f64,
+    pub runs_per_s: f64,
+}
+
+/// Whether the search in `folder` has come to its end.
+pub(super) fn has_ended(folder: &Path) -> bool {
+    read_json::<Value>(&folder.join(SUMMARY))
+        .is_ok_and(|summary| summary["status"] != "interrupted")
+}
 
 fn file_name(failure: &Shrunk) -> String {
     let words =
@@ -21,7 +39,8 @@ fn file_name(failure: &Shrunk) -> String {
 pub(super) fn save(
     script: &Script,
     findings: &Findings,
-    [plan_s, search_s, shrink_s]: [f64; 3],
+    status: RunStatus,
+    timing: &Timing,
     folder: &Path,
 ) -> Result<(), Error> {
     let Findings { tally, shrunk } = findings;
@@ -41,27 +60,20 @@ pub(super) fn save(
             "faults_before": failure.faults_before, "faults": failure.scenario.header.faults.len(),
         })
     });
-    let status = match tally.failures {
-        _ if interrupt::requested() => "interrupted",
-        0 => "completed",
-        _ => "failed",
-    };
     let summary = json!({
         "format": 1, "status": status, "seed": script.scenario.header.seed,
         "runs": tally.runs, "failures": tally.failures, "causes": tally.causes, "saved": saved.collect::<Vec<_>>(),
         "events": tally.events, "faults": tally.faults, "metrics": tally.metrics,
-        "timing": { "plan_s": plan_s, "search_s": search_s, "shrink_s": shrink_s, "runs_per_s": tally.runs as f64 / search_s },
+        "timing": timing,
     });
-    write_atomically(&folder.join("summary.json"), format!("{summary:#}\n").as_bytes())
+    write_atomically(&folder.join(SUMMARY), format!("{summary:#}\n").as_bytes())
 }
 
 /// Says what was exercised: the faults that hit, and whatever the families count.
-pub(super) fn tell(tally: &Tally, declared: &[Metric], search_s: f64) {
+pub(super) fn tell(tally: &Tally, declared: &[Metric], timing: &Timing, folder: &Path) {
     let Tally { runs, failures, .. } = tally;
-    print(format!(
-        "{runs} runs, {failures} failed, in {search_s:.1} s ({:.1} a second)",
-        *runs as f64 / search_s
-    ));
+    let Timing { search_s, runs_per_s, .. } = timing;
+    print(format!("{runs} runs, {failures} failed, in {search_s:.1} s ({runs_per_s:.1} a second)"));
     let hit: Vec<_> =
         tally.faults.iter().map(|(kind, faults)| format!("{} {kind}", faults.hit)).collect();
     print(format!("  faults that hit: {}", hit.join(", ")));
@@ -77,10 +89,15 @@ pub(super) fn tell(tally: &Tally, declared: &[Metric], search_s: f64) {
             extent.total, extent.least, extent.most
         ));
     }
+    print(format!("summary: {}", folder.join(SUMMARY).display()));
 }
 
 /// Any failure or interrupt, as an error that shows the smallest example of each cause.
-pub(super) fn verdict(Findings { tally, shrunk }: &Findings, folder: &Path) -> Result<(), Error> {
+pub(super) fn verdict(
+    Findings { tally, shrunk }: &Findings,
+    status: RunStatus,
+    folder: &Path,
+) -> Result<(), Error> {
     let causes = tally.causes.iter().map(|(name, cause)| {
         let examples = shrunk.iter().filter(|failure| failure.cause == *name);
         let smallest =
@@ -93,9 +110,9 @@ pub(super) fn verdict(Findings { tally, shrunk }: &Findings, folder: &Path) -> R
     });
     let found =
         format!("{} of {} runs failed{}", tally.failures, tally.runs, causes.collect::<String>());
-    match tally.failures {
-        _ if interrupt::requested() => Err(Error::Interrupted(format!("interrupted: {found}"))),
-        0 => Ok(()),
+    match status {
+        RunStatus::Completed => Ok(()),
+        RunStatus::Interrupted => Err(Error::unfinished(format!("{found}\ninterrupted"), folder)),
         _ => Err(Error::Failed(found)),
     }
 }

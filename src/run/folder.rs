@@ -1,6 +1,5 @@
 //! A run that keeps its results, and its snapshots on the way, in a folder.
 
-use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -10,9 +9,9 @@ use edgetwin_runtime::{AgentId, Time};
 
 use super::snapshot::Snapshots;
 use super::{Outcome, Run, RunOptions, RunStatus, Summary};
-use crate::files::{new_folder, read_json, stream_atomically, write_atomically};
+use crate::files::{Claim, read_json, stream_atomically, write_atomically};
 use crate::sheet::inert_cell;
-use crate::{Edgetwin, Error, Script, report, trace};
+use crate::{Edgetwin, Error, Script, interrupt, report, trace};
 
 const SCENARIO: &str = "scenario.toml";
 const SUMMARY: &str = "summary.json";
@@ -37,22 +36,18 @@ impl Edgetwin {
         options: &RunOptions,
         warn: &mut dyn FnMut(&str),
     ) -> Result<(PathBuf, Outcome), Error> {
-        let existed = out.is_some_and(Path::exists);
-        let folder = new_folder(out, script.name())?;
+        let scenario = &script.scenario;
         // The scenario is stored before any data is read, so that a run killed at any point can be resumed.
-        write_atomically(&folder.join(SCENARIO), script.scenario.to_toml().as_bytes())?;
-        let _lock = lock(&folder)?;
+        let claim = Claim::new(out, script.name(), SCENARIO, &scenario.to_toml())?;
+        let folder = claim.folder();
+        let snapshots = Snapshots::new(folder, scenario);
         let options = RunOptions { details: true, ..options.clone() };
-        let run = Run::new(self, &script.scenario, &options).map_err(|problem| {
-            let _ = fs::remove_file(folder.join(SCENARIO));
-            if !existed {
-                let _ = fs::remove_dir(&folder);
-            }
-            script.explain(problem)
-        })?;
+        let run = interruptibly(folder, scenario, || Run::new(self, scenario, &options));
+        let run =
+            run.inspect_err(|_| claim.withdraw()).map_err(|problem| script.explain(problem))?;
         run.production.warnings.iter().for_each(|warning| warn(warning));
-        let outcome = finish_in(&folder, run, Snapshots::new(&folder, &script.scenario))?;
-        Ok((folder, outcome))
+        let outcome = interruptibly(folder, scenario, || finish_in(folder, run, snapshots))?;
+        Ok((folder.to_owned(), outcome))
     }
 
     /// Goes on with the run in `folder`, to the same results as if it had been left alone.
@@ -64,28 +59,31 @@ impl Edgetwin {
     ) -> Result<Option<Outcome>, Error> {
         if folder.is_dir() && !folder.join(SCENARIO).exists() {
             return Err(Error::input(format!(
-                "{} holds no run; to go on with a sweep, repeat its command",
+                "{} holds no run; to go on with a sweep or a fault search, repeat its command",
                 folder.display()
             )));
         }
-        let _lock = lock(folder)?;
+        let _claim = Claim::again(folder, SCENARIO)?;
         if folder.join(SUMMARY).exists() && Summary::read(folder)?.status != RunStatus::Interrupted
         {
             return Ok(None);
         }
         let script = self.load(folder.join(SCENARIO), &[] as &[&str])?;
         let options = RunOptions { details: true, ..options.clone() };
-        let mut run = Run::new(self, &script.scenario, &options)
-            .map_err(|problem| script.explain(problem))?;
-        let mut snapshots = Snapshots::new(folder, &script.scenario);
-        match snapshots.restore(&mut run.simulation)? {
-            Some(why) => eprintln!("{why}, so the run is replayed from its stored scenario"),
-            None if options.progress => {
-                eprintln!("going on from {} of virtual time", run.simulation.now())
+        let scenario = &script.scenario;
+        let mut snapshots = Snapshots::new(folder, scenario);
+        interruptibly(folder, scenario, || {
+            let run = Run::new(self, scenario, &options);
+            let mut run = run.map_err(|problem| script.explain(problem))?;
+            match snapshots.restore(&mut run.simulation)? {
+                Some(why) => eprintln!("{why}, so the run is replayed from its stored scenario"),
+                None if options.progress => {
+                    eprintln!("going on from {} of virtual time", run.simulation.now())
+                }
+                None => {}
             }
-            None => {}
-        }
-        finish_in(folder, run, snapshots).map(Some)
+            finish_in(folder, run, snapshots).map(Some)
+        })
     }
 }
 
@@ -96,25 +94,40 @@ impl Summary {
         let summary: Summary = read_json(&path)?;
         match summary.format {
             1 => Ok(summary),
-            format => Err(Error::input(format!(
-                "{} has format {format}, which needs a later edgetwin",
-                path.display()
-            ))),
+            format => Err(Error::later_format(&path, format)),
         }
+    }
+
+    fn write(&self, folder: &Path) -> Result<(), Error> {
+        let text = serde_json::to_string_pretty(self).expect("a summary is plain data") + "\n";
+        write_atomically(&folder.join(SUMMARY), text.as_bytes())
     }
 }
 
-/// Keeps a second process out of a folder that is in use.
-fn lock(folder: &Path) -> Result<File, Error> {
-    let path = folder.join(SCENARIO);
-    let file = File::open(&path).map_err(Error::reading(&path))?;
-    // Some cluster file systems have no locks, which is no reason to refuse the run.
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => {
-            Err(Error::input(format!("{} is in use by another run", folder.display())))
+/// Does a part of the run in `folder`. If an interrupt has to end the process in the middle of it,
+/// the folder keeps its last snapshot and is marked as interrupted.
+fn interruptibly<T>(folder: &Path, scenario: &Scenario, work: impl FnOnce() -> T) -> T {
+    const REASON: &str = "interrupted in the middle of a long step";
+    interrupt::watch(work, || {
+        if !folder.join(SUMMARY).exists() {
+            let summary = Summary {
+                format: 1,
+                status: RunStatus::Interrupted,
+                reason: Some(format!("{REASON}, so nothing could be measured")),
+                seed: scenario.header.seed,
+                digest: String::new(),
+                virtual_time_s: 0.0,
+                events: 0,
+                agents: 0,
+                metrics: Default::default(),
+                faults: Vec::new(),
+                warnings: Vec::new(),
+                timing: Default::default(),
+            };
+            summary.write(folder)?;
         }
-        _ => Ok(file),
-    }
+        Err(Error::resumable(REASON, folder))
+    })
 }
 
 /// The summary is written last, so a folder whose summary says that the run has ended is whole.
@@ -132,9 +145,8 @@ fn finish_in(folder: &Path, run: Run, mut snapshots: Snapshots) -> Result<Outcom
         write_results(folder, scenario, &outcome).map_err(advise)?;
     }
     outcome.summary.timing.finish_s += start.elapsed().as_secs_f64();
-    let summary =
-        serde_json::to_string_pretty(&outcome.summary).expect("a summary is plain data") + "\n";
-    write_atomically(&folder.join(SUMMARY), summary.as_bytes()).map_err(advise)?;
+    let _hold = interrupt::hold();
+    outcome.summary.write(folder).map_err(advise)?;
     if ended {
         snapshots.discard();
     }

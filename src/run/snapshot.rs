@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use edgetwin_agents::scenario::Scenario;
 use edgetwin_runtime::{Simulation, codec};
 
-use crate::Error;
 use crate::files::write_atomically;
 use crate::origin::Origin;
+use crate::{Error, interrupt};
 
 const KIND: &str = "snapshot";
 const FORMAT: u32 = 1;
@@ -18,17 +18,21 @@ const FORMAT: u32 = 1;
 pub(super) struct Snapshots<'a> {
     path: PathBuf,
     scenario: &'a Scenario,
-    origin: Option<Origin>,
+    origin: Origin,
+    /// The hashes of the origin, once a snapshot has needed them.
+    hashes: Option<[[u8; 32]; 3]>,
     /// How long the last snapshot took.
     cost: Duration,
 }
 
 impl<'a> Snapshots<'a> {
+    /// Call this before the run reads its data.
     pub fn new(folder: &Path, scenario: &'a Scenario) -> Self {
         Snapshots {
             path: folder.join("snapshot.bin"),
             scenario,
-            origin: None,
+            origin: Origin::of([scenario.to_toml()]),
+            hashes: None,
             cost: Duration::ZERO,
         }
     }
@@ -42,10 +46,11 @@ impl<'a> Snapshots<'a> {
 
     /// A snapshot is only a short cut, so one that cannot be written does not stop the run.
     pub fn take(&mut self, simulation: &Simulation) {
-        let origin = self.origin();
+        let Some(hashes) = self.hashes() else { return };
+        let _hold = interrupt::hold();
         let start = Instant::now();
         let bytes = codec::seal(KIND, FORMAT, |out| {
-            out.extend(origin.as_flattened());
+            out.extend(hashes.as_flattened());
             simulation.save(out);
         });
         if let Err(error) = write_atomically(&self.path, &bytes) {
@@ -57,13 +62,14 @@ impl<'a> Snapshots<'a> {
     /// Brings a new `simulation` up to the snapshot, or says why the run must start again.
     pub fn restore(&mut self, simulation: &mut Simulation) -> Result<Option<&'static str>, Error> {
         const OTHER_BUILD: &str = "another build of edgetwin wrote the snapshot";
+        const OTHER_INPUTS: &str = "the scenario or its data has changed";
         let file = match fs::read(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Ok(Some("there is no snapshot yet"));
             }
             read => read.map_err(Error::reading(&self.path))?,
         };
-        let [build, inputs] = self.origin();
+        let Some([build, inputs @ ..]) = self.hashes() else { return Ok(Some(OTHER_INPUTS)) };
         let refuse = |error: codec::Error| {
             Error::input(format!(
                 "cannot use {}: {error}. Delete it, and `resume` will run from the start",
@@ -75,8 +81,8 @@ impl<'a> Snapshots<'a> {
             unsealed => unsealed.map_err(refuse)?,
         };
         let Some(body) = body.strip_prefix(&build) else { return Ok(Some(OTHER_BUILD)) };
-        let Some(body) = body.strip_prefix(&inputs) else {
-            return Ok(Some("the scenario or its data has changed"));
+        let Some(body) = body.strip_prefix(inputs.as_flattened()) else {
+            return Ok(Some(OTHER_INPUTS));
         };
         simulation.restore(body).map(|()| None).map_err(refuse)
     }
@@ -89,9 +95,13 @@ impl<'a> Snapshots<'a> {
         }
     }
 
-    /// A snapshot is of use only while both of these hashes are unchanged.
-    fn origin(&mut self) -> [[u8; 32]; 2] {
-        let origin = self.origin.get_or_insert_with(|| Origin::of([self.scenario]));
-        [origin.build.into(), origin.inputs.into()]
+    /// A snapshot is of use only while these hashes are unchanged. There are none if a file has
+    /// changed since the run read it.
+    fn hashes(&mut self) -> Option<[[u8; 32]; 3]> {
+        if self.hashes.is_none() {
+            let hashes = [Origin::build(), self.origin.inputs(), self.origin.fetched()];
+            self.hashes = self.origin.check().is_ok().then(|| hashes.map(Into::into));
+        }
+        self.hashes
     }
 }

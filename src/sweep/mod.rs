@@ -2,12 +2,14 @@
 
 mod analysis;
 mod figures;
+mod finished;
 mod grid;
 mod markdown;
 mod plan;
 mod record;
 mod sheets;
 mod tables;
+mod target;
 mod workers;
 
 use std::path::Path;
@@ -16,9 +18,10 @@ use self::analysis::Analysis;
 use self::plan::Plan;
 use self::record::Record;
 use crate::cli::Common;
-use crate::files::write_atomically;
+use crate::files::{Claim, write_atomically};
+use crate::slurm::Runs;
 use crate::terminal::print;
-use crate::{Edgetwin, Error, slurm};
+use crate::{Edgetwin, Error, interrupt, slurm};
 
 /// The file whose presence says that a sweep has ended, since it is written last.
 const RUNS: &str = "runs.csv";
@@ -47,38 +50,63 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn command(edgetwin: &Edgetwin, args: Args) -> Result<(), Error> {
-    let plan = Plan::new(edgetwin, &args)?;
-    let folder = match args.slurm.task_folder() {
-        Some(folder) => folder,
-        None => plan.folder(args.common.out.as_deref())?,
-    };
-    let mut options = args.common.effort.options();
-    options.threads = options.threads.or(args.slurm.task_threads());
+    let out = args.common.out.as_deref();
+    let finished = out.filter(|out| has_ended(out));
+    let mut plan = Plan::new(edgetwin, &args, finished.is_some())?;
+    if let Some(folder) = args.slurm.task_folder() {
+        return complete(edgetwin, &args, &plan, plan.manifest.share(&folder)?.folder());
+    }
+    let quiet = args.common.effort.quiet;
+    if let Some(folder) = finished.filter(|folder| plan.manifest.confirm(folder).is_err()) {
+        let _claim = Claim::again(folder, &plan.manifest.file_name())?;
+        let records = finished::reopen(edgetwin, &args.common.choice, &mut plan, folder)?;
+        return conclude(&plan, records, folder, quiet);
+    }
 
-    let done = (0..plan.runs()).filter(|&run| Record::is_done(&folder, run)).count();
-    if options.progress && done > 0 && args.slurm.task_folder().is_none() {
-        eprintln!("{done} of {} runs are already in {}", plan.runs(), folder.display());
-    }
-    if done < plan.runs() {
-        let work = |runs| workers::run_missing(edgetwin, &plan, runs, &folder, &options);
-        let advise = |error| match error {
-            Error::Interrupted(what) => Error::Interrupted(format!(
-                "{what}; repeat the command to finish {}",
-                folder.display()
-            )),
-            error => error,
-        };
-        slurm::spread(&args.slurm, &folder, &plan.identity, plan.runs(), work).map_err(advise)?;
-    }
-    if args.slurm.task_folder().is_some() {
-        return Ok(());
-    }
-    conclude(&plan, &folder, args.common.effort.quiet)
+    let claim =
+        plan.manifest.claim(out, &format!("{}-sweep", plan.scripts[0].name()), has_ended)?;
+    let folder = claim.folder();
+    let work = || {
+        complete(edgetwin, &args, &plan, folder)?;
+        slurm::tidy(folder);
+        conclude(&plan, read_records(&plan, folder)?, folder, quiet)
+    };
+    interrupt::watch(work, || Err(Error::unfinished("interrupted", folder)))
 }
 
-fn conclude(plan: &Plan, folder: &Path, quiet: bool) -> Result<(), Error> {
-    let records = (0..plan.runs()).map(|run| Record::read(folder, run));
-    let analysis = Analysis::new(plan, records.collect::<Result<_, _>>()?);
+fn has_ended(folder: &Path) -> bool {
+    folder.join(RUNS).exists()
+}
+
+/// Does the runs that `folder` has no record of, or in a Slurm task, its share of them.
+fn complete(edgetwin: &Edgetwin, args: &Args, plan: &Plan, folder: &Path) -> Result<(), Error> {
+    let mut options = args.common.effort.options();
+    options.threads = options.threads.or(args.slurm.task_threads());
+    let done = || (0..plan.runs()).filter(|&run| Record::is_done(folder, run)).count();
+    if args.slurm.task_folder().is_none() {
+        let done = done();
+        if options.progress && done > 0 {
+            eprintln!("{done} of {} runs are already in {}", plan.runs(), folder.display());
+        }
+        if done == plan.runs() {
+            return Ok(());
+        }
+    }
+    let runs = Runs { count: plan.runs(), folder, origin: &plan.manifest.origin, done: &done };
+    let work = |share| workers::run_missing(edgetwin, plan, share, folder, &options);
+    if slurm::spread(&args.slurm, &runs, work)?.is_some() {
+        // A record that never comes is named when the records are read.
+        (0..plan.runs()).all(|run| args.slurm.await_file(|| Record::read(folder, run).is_ok()));
+    }
+    Ok(())
+}
+
+fn read_records(plan: &Plan, folder: &Path) -> Result<Vec<Record>, Error> {
+    (0..plan.runs()).map(|run| Record::read(folder, run)).collect()
+}
+
+fn conclude(plan: &Plan, records: Vec<Record>, folder: &Path, quiet: bool) -> Result<(), Error> {
+    let analysis = Analysis::new(plan, records);
     let report = folder.join("report.html");
     write_atomically(&report, figures::page(&analysis).html().as_bytes())?;
     write_atomically(&folder.join("comparison.csv"), &sheets::comparison(&analysis))?;

@@ -31,7 +31,9 @@ pub(super) fn run_missing(
         let run = missing[index as usize];
         let record = (!interrupt::requested()).then(|| carry_out(edgetwin, plan, run, &each));
         let record = record.filter(|record| record.status != RunStatus::Interrupted);
-        record.ok_or_else(|| Error::Interrupted("interrupted".to_owned()))?.write(folder, run)?;
+        let record = record.ok_or_else(|| Error::unfinished("interrupted", folder))?;
+        plan.manifest.origin.check()?;
+        record.write(folder, run)?;
         bar.inc(1);
         Ok(())
     };

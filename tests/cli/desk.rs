@@ -7,6 +7,8 @@ use std::path::Path;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::running::Running;
+
 /// A row of a CSV file, by column.
 pub type Row = BTreeMap<String, String>;
 
@@ -27,6 +29,16 @@ impl Desk {
     pub fn run(&self, status: i32, line: &str, more: &[&str]) -> String {
         let args: Vec<_> = line.split(' ').chain(more.iter().copied()).collect();
         crate::exits(status, self.path(), &args)
+    }
+
+    /// Starts the words of `line`, and returns once they have written `file` or have ended.
+    pub fn start(&self, line: &str, file: &str) -> Running {
+        Running::start(crate::edgetwin(self.path()).args(line.split(' ')), &self.path().join(file))
+    }
+
+    /// A hash of each file in a results folder, leaving out the summary's timing.
+    pub fn files(&self, folder: &str) -> BTreeMap<String, String> {
+        crate::files(&self.path().join(folder))
     }
 
     pub fn text(&self, path: &str) -> String {

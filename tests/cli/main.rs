@@ -3,9 +3,14 @@
 mod built_ins;
 mod commands;
 mod desk;
+mod folders;
 mod mistakes;
+mod released;
 mod resume;
+mod running;
 mod schema;
+#[cfg(unix)]
+mod signals;
 mod sweep;
 mod trace;
 
@@ -13,6 +18,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+
+use serde_json::Value;
 
 fn edgetwin(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_edgetwin"));
@@ -30,7 +37,7 @@ fn exits(status: i32, folder: &Path, args: &[&str]) -> String {
     printed
 }
 
-/// A hash of each file in a run's folder, leaving out the summary's timing.
+/// A hash of each file in a results folder, leaving out the summary's timing.
 fn files(folder: &Path) -> BTreeMap<String, String> {
     let mut found = BTreeMap::new();
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
@@ -40,11 +47,9 @@ fn files(folder: &Path) -> BTreeMap<String, String> {
                 files(&path).into_iter().map(|(inner, hash)| (format!("{name}/{inner}"), hash)),
             );
         } else if name == "summary.json" {
-            let summary = edgetwin::Summary {
-                timing: Default::default(),
-                ..edgetwin::Summary::read(folder).unwrap()
-            };
-            found.insert(name, format!("{summary:?}"));
+            let mut summary: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+            summary["timing"].take();
+            found.insert(name, summary.to_string());
         } else {
             found.insert(name, blake3::hash(&fs::read(path).unwrap()).to_string());
         }

@@ -2,14 +2,23 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::process::{Child, Stdio};
 
+use crate::running::await_file;
 use crate::{edgetwin, exits, files};
 
 pub const OFTEN: [&str; 2] = ["--set", "runtime.snapshot_every=1 ms"];
-const LONG: [&str; 6] =
-    ["run", "--set", "stop.updates=9000", "--set", "federation.mode=async", "--out"];
+#[cfg(unix)]
+const LONG: [&str; 8] = [
+    "run",
+    "--set",
+    "stop.updates=9000",
+    "--set",
+    "federation.mode=async",
+    "--set",
+    "runtime.snapshot_every=20 ms",
+    "--out",
+];
 
 /// Starts a run into `out`, and returns once it has written `file` or has ended.
 pub fn start(home: &Path, args: &[&str], out: &str, file: &str) -> Child {
@@ -20,18 +29,14 @@ pub fn start(home: &Path, args: &[&str], out: &str, file: &str) -> Child {
         .stderr(Stdio::null())
         .spawn()
         .unwrap();
-    while !home.join(out).join(file).exists() && child.try_wait().unwrap().is_none() {
-        std::thread::sleep(Duration::from_micros(200));
-    }
+    await_file(&mut child, &home.join(out).join(file));
     child
 }
 
 #[cfg(unix)]
 fn interrupt(home: &Path, out: &str) {
-    let mut child = start(home, &LONG, out, "scenario.toml");
-    assert!(
-        Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success()
-    );
+    let mut child = start(home, &LONG, out, "snapshot.bin");
+    crate::signals::send(&child, libc::SIGINT);
     assert_eq!(child.wait().unwrap().code(), Some(130));
 }
 
@@ -75,10 +80,13 @@ fn a_full_disk_loses_nothing_already_written() {
     let home = home.path();
     exits(0, home, &[&LONG[..], &["whole"]].concat());
     interrupt(home, "cut");
-    let before = files(&home.join("cut"));
+    let mut before = files(&home.join("cut"));
     std::os::unix::fs::symlink("/dev/full", home.join("cut/model.safetensors.partial")).unwrap();
     assert!(exits(1, home, &["resume", "cut"]).contains("No space left"));
-    assert_eq!(files(&home.join("cut")), before);
+    let mut after = files(&home.join("cut"));
+    // The second attempt has taken later snapshots.
+    assert!(after.remove("snapshot.bin").is_some() && before.remove("snapshot.bin").is_some());
+    assert_eq!(after, before);
     exits(0, home, &["resume", "cut"]);
     assert_eq!(files(&home.join("cut")), files(&home.join("whole")));
 }

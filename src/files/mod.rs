@@ -1,12 +1,17 @@
 //! Results on disk, kept so that nothing earlier is lost.
 
+mod claim;
+mod manifest;
+
 use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::claim::Claim;
+pub(crate) use self::manifest::Manifest;
 use crate::Error;
 
 /// Writes a whole file or nothing: an earlier version stays until the new one is on the disk.
@@ -28,39 +33,6 @@ pub(crate) fn stream_atomically(
         fs::rename(&draft, path)
     };
     write().inspect_err(|_| drop(fs::remove_file(&draft))).map_err(Error::writing(path))
-}
-
-/// A folder for new results: `out` if it is new or empty, and with none, `runs/NAME-N`.
-pub(crate) fn new_folder(out: Option<&Path>, name: &str) -> Result<PathBuf, Error> {
-    let unusable = |path: &Path, error: io::Error| {
-        Error::input(format!("cannot make {}: {error}", path.display()))
-    };
-    if let Some(out) = out {
-        fs::create_dir_all(out).map_err(|error| unusable(out, error))?;
-        if fs::read_dir(out).map_err(Error::reading(out))?.next().is_some() {
-            let out = out.display();
-            return Err(Error::input(format!(
-                "{out} is not empty, and results are never overwritten; choose another --out"
-            )));
-        }
-        return Ok(out.to_owned());
-    }
-    let runs = Path::new("runs");
-    fs::create_dir_all(runs).map_err(|error| unusable(runs, error))?;
-    let name: String = name
-        .chars()
-        .take(60)
-        .map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' })
-        .collect();
-    let mut number = 0;
-    loop {
-        number += 1;
-        let path = runs.join(format!("{name}-{number}"));
-        match fs::create_dir(&path) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            made => return made.map(|()| path.clone()).map_err(|error| unusable(&path, error)),
-        }
-    }
 }
 
 /// Reads a JSON file that an earlier command wrote.
