@@ -13,6 +13,9 @@ use catalogue::File;
 use edgetwin_learn::data::{self, Known};
 use indicatif::ProgressBar;
 use sha2::{Digest, Sha256};
+use ureq::Body;
+use ureq::http::Response;
+use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::Error;
 use crate::files::write_atomically;
@@ -50,7 +53,9 @@ pub(crate) fn command(args: Args) -> Result<(), Error> {
         reason = "the files are public and checked by their hashes, so ring will do"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let config = ureq::Agent::config_builder().timeout_connect(PATIENCE).timeout_per_read(PATIENCE);
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
+    let config = ureq::Agent::config_builder().tls_config(tls);
+    let config = config.timeout_connect(PATIENCE).timeout_per_read(PATIENCE);
     let template = "{msg:28} {wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left";
     let progress =
         progress_bar(!args.quiet, release.files.iter().map(|file| file.bytes).sum(), template);
@@ -91,28 +96,45 @@ impl Download<'_> {
     }
 
     /// One file's unpacked bytes, checked.
+    ///
+    /// A mirror may hold the file packed where the publisher does not, or the other way round. For
+    /// a name that it lacks it may answer 404, or 403 as S3 does, or with a page of its own.
     fn one(&self, file: &File) -> Result<Vec<u8>, Error> {
-        let base = self.address.trim_end_matches('/');
-        let url = format!("{base}/{}", file.name);
-        let failed = |cause: &dyn std::fmt::Display| {
-            Error::Failed(format!("cannot fetch {url}: {cause}; try again, or use --mirror"))
-        };
-        // A mirror may hold the file packed where the publisher does not, or the other way round.
         let packing = if file.name.ends_with(".gz") { "" } else { ".gz" };
-        let response = match self.agent.get(&url).call() {
-            Err(ureq::Error::StatusCode(404)) => {
-                self.agent.get(format!("{base}/{}{packing}", file.unpacked_name())).call()
+        let before = self.progress.position();
+        let mut failures = String::new();
+        for name in [file.name, &format!("{}{packing}", file.unpacked_name())] {
+            // S3 reads a plus in a path as a space.
+            let url =
+                format!("{}/{}", self.address.trim_end_matches('/'), name.replace('+', "%2B"));
+            self.progress.set_position(before);
+            let response = self.agent.get(&url).call();
+            let answered = matches!(response, Ok(_) | Err(ureq::Error::StatusCode(_)));
+            match response.map_err(Into::into).and_then(|response| self.read(response, file)) {
+                Ok(bytes) => return Ok(bytes),
+                Err(cause) => failures += &format!("\n  {url}: {cause}"),
             }
-            response => response,
-        };
-        let body = response.map_err(|error| failed(&error))?.into_body().into_reader();
-        let body = data::unpacked(body).map_err(|error| failed(&error))?;
+            if !answered {
+                break;
+            }
+        }
+        Err(Error::Failed(format!(
+            "cannot fetch {}; try again, or use --mirror{failures}",
+            file.name
+        )))
+    }
+
+    fn read(
+        &self,
+        response: Response<Body>,
+        file: &File,
+    ) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+        let body = data::unpacked(response.into_body().into_reader())?;
         let mut bytes = Vec::new();
-        let mut body = self.progress.wrap_read(body.take(file.bytes + 1));
-        body.read_to_end(&mut bytes).map_err(|error| failed(&error))?;
+        self.progress.wrap_read(body.take(file.bytes + 1)).read_to_end(&mut bytes)?;
         match sha256(&bytes) {
             found if found == file.sha256 => Ok(bytes),
-            found => Err(failed(&format!("its SHA-256 checksum is {found}, not {}", file.sha256))),
+            found => Err(format!("its SHA-256 checksum is {found}, not {}", file.sha256).into()),
         }
     }
 }
@@ -131,10 +153,10 @@ mod tests {
     /// FIPS 180's first example.
     const ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
     const FILES: [File; 2] =
-        [File { name: "a.gz", bytes: 3, sha256: ABC }, File { name: "b", bytes: 3, sha256: ABC }];
+        [File { name: "a.gz", bytes: 3, sha256: ABC }, File { name: "b+", bytes: 3, sha256: ABC }];
 
-    /// Fetches from a loopback server that expects these paths in turn; an empty body is a 404.
-    fn fetch(folder: &Path, replies: &[(&str, &[u8])]) -> Result<(), Error> {
+    /// Fetches from a loopback server that expects these paths in turn, and answers with a status and a body.
+    fn fetch(folder: &Path, replies: &[(&str, u16, &[u8])]) -> Result<(), Error> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = format!("http://{}/", listener.local_addr().unwrap());
         let config = ureq::Agent::config_builder().proxy(None).timeout_global(PATIENCE);
@@ -143,12 +165,12 @@ mod tests {
         let client = std::thread::spawn(move || {
             Download { agent, address: &address, progress }.all(&FILES, &folder)
         });
-        for (path, body) in replies {
+        for (path, status, body) in replies {
             let (mut stream, _) = listener.accept().unwrap();
             let lines = BufReader::new(&stream).lines().map(Result::unwrap);
             let request: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
             assert_eq!(request[0], format!("GET {path} HTTP/1.1"));
-            let (status, length) = (if body.is_empty() { 404 } else { 200 }, body.len());
+            let length = body.len();
             write!(stream, "HTTP/1.1 {status} -\r\ncontent-length: {length}\r\n").unwrap();
             stream.write_all(&[b"connection: close\r\n\r\n", *body].concat()).unwrap();
         }
@@ -163,16 +185,26 @@ mod tests {
         packed.write_all(b"abc").unwrap();
         let packed = packed.finish().unwrap();
 
-        let error = fetch(&folder, &[("/a.gz", &packed), ("/b", b"abd")]).unwrap_err().to_string();
-        assert!(error.contains("/b: its SHA-256 checksum is"), "{error}");
-        let error = fetch(&folder, &[("/b", b""), ("/b.gz", b"")]).unwrap_err().to_string();
-        assert!(error.contains("404"), "{error}");
+        let replies = [("/a.gz", 200, &*packed), ("/b%2B", 200, b"abd"), ("/b%2B.gz", 404, b"")];
+        let error = fetch(&folder, &replies).unwrap_err().to_string();
+        assert!(error.contains("/b%2B: its SHA-256 checksum is"), "{error}");
+        assert!(error.contains("/b%2B.gz: http status: 404"), "{error}");
         assert!(!folder.exists());
 
-        fetch(&folder, &[("/b", b""), ("/b.gz", &packed)]).unwrap();
+        fetch(&folder, &[("/b%2B", 404, b""), ("/b%2B.gz", 200, &packed)]).unwrap();
         fs::write(folder.join("a"), "damaged").unwrap();
-        fetch(&folder, &[("/a.gz", b"abc")]).unwrap();
-        assert_eq!(["a", "b"].map(|name| fs::read(folder.join(name)).unwrap()), [b"abc"; 2]);
+        fetch(&folder, &[("/a.gz", 200, b"abc")]).unwrap();
+        assert_eq!(["a", "b+"].map(|name| fs::read(folder.join(name)).unwrap()), [b"abc"; 2]);
         assert_eq!(fs::read_dir(cache.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn both_spellings_are_tried_however_a_mirror_answers_for_a_missing_name() {
+        for (status, page) in [(403, &b""[..]), (410, b""), (200, b"?")] {
+            let cache = tempfile::tempdir().unwrap();
+            let replies = [("/a.gz", status, page), ("/a", 200, b"abc"), ("/b%2B", 200, b"abc")];
+            fetch(cache.path(), &replies).unwrap();
+            assert_eq!(fs::read(cache.path().join("a")).unwrap(), b"abc");
+        }
     }
 }
