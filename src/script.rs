@@ -34,6 +34,11 @@ impl Script {
         self.scenario.header.name.as_deref().unwrap_or_default()
     }
 
+    /// The text of its file or built-in scenario, before any override.
+    pub(crate) fn text(&self) -> &str {
+        &self.source.text
+    }
+
     /// `problem` as an error that shows the line or the `--set` that caused it.
     pub fn explain(&self, problem: Problem) -> Error {
         self.source.explain(problem)

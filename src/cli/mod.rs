@@ -3,7 +3,6 @@
 mod check;
 mod summary;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -137,17 +136,7 @@ impl Edgetwin {
                 tracing_subscriber::fmt().with_max_level(level).without_time().with_target(false);
             let _ = logs.with_writer(std::io::stderr).try_init();
         }
-        match self.obey(cli.command) {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => {
-                let label = if matches!(error, Error::Interrupted(_)) { "" } else { "error: " };
-                // A terminal has echoed ^C on the line that this would start on.
-                let fresh =
-                    if label.is_empty() && std::io::stderr().is_terminal() { "\n" } else { "" };
-                eprintln!("{fresh}{label}{error}");
-                ExitCode::from(error.exit_status())
-            }
-        }
+        ExitCode::from(Error::report(self.obey(cli.command)))
     }
 
     fn obey(&self, command: Command) -> Result<(), Error> {

@@ -38,10 +38,7 @@ pub(super) fn verdict(summary: &Summary, folder: &Path) -> Result<(), Error> {
     let reason = summary.reason.as_deref().unwrap_or_default();
     match summary.status {
         RunStatus::Completed => Ok(()),
-        RunStatus::Interrupted => Err(Error::Interrupted(format!(
-            "{reason}; go on with `edgetwin resume {}`",
-            folder.display()
-        ))),
+        RunStatus::Interrupted => Err(Error::resumable(reason, folder)),
         status => Err(Error::Failed(format!("the run {status}: {reason}"))),
     }
 }

@@ -102,7 +102,7 @@ impl Run<'_> {
         let options =
             Options { threads: thread_count(self.options.threads), trace, ..Options::default() };
         let mut replay = Simulation::new(production.cast, options);
-        replay.run_while(|_| !crate::interrupt::requested())?;
+        replay.run();
         let name = |id| replay.roster().name(id);
         let lines = replay.trace().filter_map(|event| {
             let what = match event.what {

@@ -32,6 +32,8 @@ pub(super) struct Record {
     pub metrics: BTreeMap<String, f64>,
     /// Each logged metric against virtual time.
     pub curves: BTreeMap<String, Vec<Point>>,
+    /// How many rows each of them had before thinning. The first release did not store this.
+    pub logged_rows: Option<BTreeMap<String, usize>>,
 }
 
 impl Record {
@@ -41,21 +43,13 @@ impl Record {
         let mut add = |metric: Metric, value: f64| metrics.insert(metric.name.to_owned(), value);
         add(VIRTUAL_TIME, summary.virtual_time_s);
         add(EVENTS, summary.events as f64);
-        let met =
-            target.and_then(|goal| logged.series(&goal.metric).find(|row| goal.holds(row.value)));
-        if let Some(met) = met {
-            add(TIME_TO_TARGET, met.at.secs());
-            let spent =
-                logged.series("federation.energy_j").take_while(|row| row.at <= met.at).last();
-            spent.map(|row| add(ENERGY_TO_TARGET, row.value));
-        }
         let curves = logged.values().filter_map(|(name, _)| {
             let rows = logged.series(name).filter(|row| row.value.is_finite());
             let curve = Series::line(name, rows.map(|row| (row.at.secs(), row.value)));
             (curve.points.len() > 1)
                 .then(|| (name.to_owned(), thinned(curve, CURVE_POINTS).0.points))
         });
-        Record {
+        let mut record = Record {
             format: FORMAT,
             seed: summary.seed,
             status: summary.status,
@@ -63,7 +57,10 @@ impl Record {
             digest: Some(summary.digest),
             metrics,
             curves: curves.collect(),
-        }
+            logged_rows: None,
+        };
+        record.time(target, &logged);
+        record
     }
 
     /// The record of a run that could not be built.
@@ -76,6 +73,7 @@ impl Record {
             digest: None,
             metrics: BTreeMap::new(),
             curves: BTreeMap::new(),
+            logged_rows: None,
         }
     }
 
