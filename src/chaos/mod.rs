@@ -183,7 +183,7 @@ impl<'a> Campaign<'a> {
     fn perform(&self, scenario: &Scenario) -> Result<Outcome, Problem> {
         let mut scenario = scenario.clone();
         scenario.header.runtime.hosts = Hosts::Count(1);
-        self.edgetwin.run(&scenario, &RunOptions { threads: Some(1), ..RunOptions::default() })
+        self.edgetwin.run(&scenario, &RunOptions { threads: Some(1), ..RunOptions::default() })?.within_memory()
     }
 
     /// Gives `take` the tally of each of these runs in turn, until it returns false or an interrupt comes.

@@ -9,8 +9,7 @@ use crate::parallel::thread_count;
 const EVENTS_SHOWN: usize = 16;
 /// How many of the faults that never lift a stall's reason names.
 const FAULTS_SHOWN: usize = 8;
-/// The cause of a failure that says nothing of the scenario, but only of the machine.
-pub(crate) const OUT_OF_MEMORY: &str = "out of memory";
+pub(super) const OUT_OF_MEMORY: &str = "out of memory";
 
 pub(super) struct Ending {
     pub status: RunStatus,

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use edgetwin_agents::figure::Figure;
-use edgetwin_agents::scenario::{Contents, FaultKind, Results, Scenario};
+use edgetwin_agents::scenario::{Contents, FaultKind, Problem, Results, Scenario};
 use edgetwin_runtime::{FaultRecord, Metric, Metrics, Roster, Simulation, Timeline, TraceEvent};
 use serde::{Deserialize, Serialize};
+
+use super::ending::OUT_OF_MEMORY;
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,6 +158,14 @@ impl Outcome {
             files,
             timeline,
             trace,
+        }
+    }
+
+    /// The outcome, unless memory ran out, which says nothing of the scenario but only of the machine.
+    pub(crate) fn within_memory(self) -> Result<Self, Problem> {
+        match (self.cause.as_deref(), &self.summary.reason) {
+            (Some(OUT_OF_MEMORY), Some(reason)) => Err(Problem::new("runtime.memory", reason)),
+            _ => Ok(self),
         }
     }
 

@@ -50,7 +50,7 @@ fn carry_out(edgetwin: &Edgetwin, plan: &Plan, run: usize, options: &RunOptions)
     let scenario = plan.scenario(run);
     let seed = scenario.header.seed;
     // The runtime catches an agent's panic, but not one in a family's set-up or last word.
-    match catch_unwind(AssertUnwindSafe(|| edgetwin.run(&scenario, options))) {
+    match catch_unwind(AssertUnwindSafe(|| edgetwin.run(&scenario, options)?.within_memory())) {
         Ok(Ok(outcome)) => Record::of(outcome, plan.target.as_ref()),
         Ok(Err(problem)) => Record::refused(seed, problem.to_string()),
         Err(_) => Record::refused(seed, "the run panicked outside its agents".to_owned()),
