@@ -73,3 +73,18 @@ fn mnist_has_its_published_first_labels() {
     assert_eq!(split.train.labels().unwrap()[..5], [5, 0, 4, 1, 9]);
     assert_eq!(split.test.labels().unwrap()[..5], [7, 2, 1, 0, 4]);
 }
+
+#[test]
+#[ignore = "needs EDGETWIN_DATA"]
+fn no_column_of_the_public_tables_is_taken_for_the_label() {
+    for (path, format, classes) in [
+        ("nsl-kdd", Format::Auto, 2),
+        ("nsl-kdd/KDDTest+.txt", Format::NslKdd, 2),
+        ("nsl-kdd/KDDTest+.arff", Format::Auto, 2),
+        ("wisdm/WISDM_ar_v1.1_transformed.arff", Format::Auto, 6),
+    ] {
+        let source = Source { source: public(path), format, ..Source::default() };
+        let split = data::load(&source, 1).unwrap();
+        assert_eq!((split.train.outputs(), split.warnings), (classes, vec![]), "{path}");
+    }
+}

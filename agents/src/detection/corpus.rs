@@ -7,11 +7,11 @@ use edgetwin_learn::metrics::Sample;
 use edgetwin_runtime::random;
 use edgetwin_world::traffic::{FEATURES, Flow};
 
-use super::Settings;
+use super::settings::{Labels, Settings};
 use crate::federation::task::load_data;
 use crate::scenario::{Problem, Stage};
 
-/// What tables call harmless traffic, in order of preference.
+/// What tables call harmless traffic.
 const NORMAL_LABELS: [&str; 2] = ["normal", "benign"];
 /// These say as much only in a table with two labels.
 const NEGATIVE_LABELS: [&str; 3] = ["0", "false", "no"];
@@ -24,6 +24,8 @@ pub struct Corpus {
     pub kinds: Groups,
     /// Whether any training row is of each of those kinds.
     pub trained_on: Vec<bool>,
+    /// Whether each of those kinds is harmless.
+    pub harmless: Vec<bool>,
     /// The normal training rows.
     pub baseline: Vec<u32>,
     /// The normal test rows, which honest devices send.
@@ -59,23 +61,30 @@ impl Corpus {
             Some(kinds) => kinds.clone(),
             None => [classes(&table.train)?, classes(&table.test)?],
         };
-        let normal = normal_kind(&train.names, settings.normal.as_deref())?;
-        let held_out = settings.hold_out.iter().enumerate().map(|(place, name)| {
-            find(&train.names, name).filter(|&kind| kind != normal).ok_or_else(|| {
-                let attacks =
-                    train.names.iter().filter(|name| **name != train.names[normal as usize]);
+        let harmless = harmless_kinds(&train.names, settings.normal.as_ref())?;
+        let is_normal = |kind: u32| harmless[kind as usize];
+        for clue in &table.clues {
+            clue.check(&harmless)
+                .map_err(|error| Problem::new(format!("detection.data.{}", error.key), error))?;
+        }
+        let mut held_out = Vec::new();
+        for (place, name) in settings.hold_out.iter().enumerate() {
+            let kinds = find(&train.names, name);
+            if kinds.is_empty() || kinds.iter().copied().any(is_normal) {
+                let attacks = train.names.iter().zip(&harmless).filter(|(_, harmless)| !**harmless);
                 let message = format!("no attack has the label `{name}`");
-                Problem::new(format!("detection.hold_out.{place}"), message).suggest(name, attacks)
-            })
-        });
-        let held_out = held_out.collect::<Result<Vec<_>, _>>()?;
+                return Err(Problem::new(format!("detection.hold_out.{place}"), message)
+                    .suggest(name, attacks.map(|(name, _)| name)));
+            }
+            held_out.extend(kinds);
+        }
         let kept = rows(&train.ids, |kind| !held_out.contains(&kind));
         let kept_kinds: Vec<u32> = kept.iter().map(|&row| train.ids[row as usize]).collect();
         let mut trained_on = vec![false; train.names.len()];
         kept_kinds.iter().for_each(|&kind| trained_on[kind as usize] = true);
 
         let relabel = |data: &Dataset, rows: &[u32], kinds: &[u32], part: &str| {
-            let labels: Vec<u32> = kinds.iter().map(|&kind| u32::from(kind != normal)).collect();
+            let labels: Vec<u32> = kinds.iter().map(|&kind| u32::from(!is_normal(kind))).collect();
             let names = vec!["normal".to_owned(), "attack".to_owned()];
             if let Some(class) = (0..2).find(|class| !labels.contains(class)) {
                 let message = format!("the {part} rows hold no {} flows", names[class as usize]);
@@ -91,22 +100,25 @@ impl Corpus {
             encoding: table.encoding.clone(),
             groups: None,
             attacks: None,
+            clues: Vec::new(),
             warnings: table.warnings.clone(),
             seeded: table.seeded,
         };
         Ok(Corpus {
             split: Arc::new(split),
-            baseline: rows(&kept_kinds, |kind| kind == normal),
-            normal: rows(&test.ids, |kind| kind == normal),
-            attacks: rows(&test.ids, |kind| kind != normal),
+            baseline: rows(&kept_kinds, is_normal),
+            normal: rows(&test.ids, is_normal),
+            attacks: rows(&test.ids, |kind| !is_normal(kind)),
             kinds: test,
             trained_on,
+            harmless,
         })
     }
 
     /// What the table calls harmless rows.
-    pub fn normal_label(&self) -> &str {
-        &self.kinds.names[self.kinds.ids[self.normal[0] as usize] as usize]
+    pub fn normal_label(&self) -> String {
+        let kinds = self.kinds.names.iter().zip(&self.harmless).filter(|(_, harmless)| **harmless);
+        kinds.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join("` or `")
     }
 }
 
@@ -122,25 +134,40 @@ fn classes(data: &Dataset) -> Result<Groups, Problem> {
     })
 }
 
-/// KDD Cup 1999 and its descendants end each label with a full stop.
-fn find(names: &[String], wanted: &str) -> Option<u32> {
+/// The kinds that `wanted` names, however either is spelled.
+fn find(names: &[String], wanted: &str) -> Vec<u32> {
+    // KDD Cup 1999 and its descendants end each label with a full stop.
     let bare = |name: &str| name.trim().trim_end_matches('.').to_lowercase();
-    names.iter().position(|name| bare(name) == bare(wanted)).map(|kind| kind as u32)
+    let all: Vec<_> = names.iter().map(String::as_str).chain([wanted]).map(bare).collect();
+    let ids = Groups::of(all.iter().map(String::as_str)).ids;
+    rows(&ids[..names.len()], |id| id == ids[names.len()])
 }
 
-fn normal_kind(names: &[String], given: Option<&str>) -> Result<u32, Problem> {
-    let negatives = NEGATIVE_LABELS.iter().filter(|_| names.len() == 2);
-    let (found, message) = match given {
-        Some(label) => (find(names, label), format!("no row has the label `{label}`")),
-        None => (
-            NORMAL_LABELS.iter().chain(negatives).find_map(|label| find(names, label)),
-            "set this key to the label of the harmless rows".to_owned(),
-        ),
+/// Whether each kind is harmless.
+fn harmless_kinds(names: &[String], given: Option<&Labels>) -> Result<Vec<bool>, Problem> {
+    let refuse = |message: String, label: &str| {
+        Err(Problem::new("detection.normal", message).suggest(label, names.iter().take(30)))
     };
-    found.ok_or_else(|| {
-        Problem::new("detection.normal", message)
-            .suggest(given.unwrap_or(""), names.iter().take(30))
-    })
+    let find_all = |labels: &[&str]| -> Vec<u32> {
+        labels.iter().flat_map(|label| find(names, label)).collect()
+    };
+    let kinds: Vec<u32> = match given {
+        Some(labels) => {
+            let labels: Vec<&str> = labels.as_slice().iter().map(String::as_str).collect();
+            if let Some(label) = labels.iter().find(|label| find(names, label).is_empty()) {
+                return refuse(format!("no row has the label `{label}`"), label);
+            }
+            find_all(&labels)
+        }
+        None => match find_all(&NORMAL_LABELS) {
+            kinds if kinds.is_empty() && names.len() == 2 => find_all(&NEGATIVE_LABELS),
+            kinds => kinds,
+        },
+    };
+    if kinds.is_empty() {
+        return refuse("set this key to the label of the harmless rows, or a list".to_owned(), "");
+    }
+    Ok((0..names.len() as u32).map(|kind| kinds.contains(&kind)).collect())
 }
 
 /// Generated flows, half of them attacks, with the logarithm of each feature standardised.
@@ -166,6 +193,14 @@ fn synthetic(seed: u64) -> Split {
             Targets::Classes { labels: flows.iter().map(kind).collect(), names: names.clone() };
         Dataset::from_floats(values, Shape::flat(FEATURES.len()), targets)
     });
-    let (encoding, groups, attacks, warnings) = Default::default();
-    Split { train, test, encoding, groups, attacks, warnings, seeded: true }
+    Split {
+        train,
+        test,
+        encoding: None,
+        groups: None,
+        attacks: None,
+        clues: Vec::new(),
+        warnings: Vec::new(),
+        seeded: true,
+    }
 }

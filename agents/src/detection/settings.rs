@@ -31,9 +31,9 @@ pub struct Settings {
     /// classifier may.
     #[schemars(range(min = 0, max = 0.5))]
     pub false_alarm_rate: f64,
-    /// The label of harmless rows; all others are attacks. If omitted: `normal` or `benign`, or
-    /// with only two labels `0`, `false` or `no`.
-    pub normal: Option<String>,
+    /// The label of harmless rows, or a list of them; all others are attacks. If omitted: `normal`
+    /// and `benign`, or with only two labels `0`, `false` or `no`.
+    pub normal: Option<Labels>,
     /// Attack labels to leave out of training, to see how the detector meets what it has not seen.
     pub hold_out: Vec<String>,
     /// A device is accused when this many of `window` flows in a row are flagged.
@@ -68,6 +68,25 @@ impl Default for Settings {
             tolerate: None,
             data: None,
             traffic: Traffic::default(),
+        }
+    }
+}
+
+/// One of a table's labels, or a list of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a label in quotes, such as \"0\", or a list of such")]
+pub enum Labels {
+    /// One label.
+    One(String),
+    /// Any of these.
+    Several(Vec<String>),
+}
+
+impl Labels {
+    pub(super) fn as_slice(&self) -> &[String] {
+        match self {
+            Labels::One(label) => std::slice::from_ref(label),
+            Labels::Several(labels) => labels,
         }
     }
 }

@@ -2,23 +2,19 @@
 //! below a title.
 
 use super::cell::{could_group_thousands, is_missing, parse_number};
+use super::records::{BadQuote, Record, Records};
 use super::{Error, Result, Table};
 
 /// The rows from which a file's layout is judged.
 const SAMPLE: usize = 200;
 
-struct Row {
-    line: u32,
-    cells: csv::StringRecord,
-}
-
-impl Row {
+impl Record<'_> {
     fn cell(&self, column: usize) -> &str {
-        self.cells.get(column).unwrap_or_default().trim()
+        self.cells.get(column).map_or("", AsRef::as_ref)
     }
 
     fn cells(&self) -> impl Iterator<Item = &str> {
-        self.cells.iter().map(str::trim)
+        self.cells.iter().map(AsRef::as_ref)
     }
 
     /// The number of cells up to the last that holds anything.
@@ -31,12 +27,23 @@ impl Row {
         let filled = self.cells().filter(|cell| !cell.is_empty()).count();
         is_word(self.cell(0)) && (2 * filled <= width || filled <= 2 && self.cells.len() != width)
     }
+
+    /// Whether this spans lines that would each be a row but for the quotes, as when two are stray.
+    fn joins_rows(&self, separator: u8) -> bool {
+        let is_row = |line: &str| line.split(char::from(separator)).count() == self.cells.len();
+        self.text.contains('\n') && self.text.split('\n').all(is_row)
+    }
 }
 
 pub(super) fn parse(text: &str, header: Option<bool>, table: &mut Table) -> Result<()> {
     let separator = separator(text);
-    let mut rows = rows(text, separator);
-    let sample: Vec<Row> = rows.by_ref().take(SAMPLE).collect();
+    let path = table.path.clone();
+    let refuse = |BadQuote { line, cause }| {
+        let advice = "to have a quote in a cell, double it and put the whole cell in quotes";
+        Error::on_line(&path, line, format!("{cause}; {advice}"))
+    };
+    let mut rows = rows(text, separator).map(|row| row.map_err(refuse));
+    let sample: Vec<Record> = rows.by_ref().take(SAMPLE).collect::<Result<_>>()?;
     let (cells, _) = usual_width(&sample);
     let notes = sample.iter().take_while(|row| row.is_note(cells) || row.cell(0) == "sep=").count();
     let body = &sample[notes..];
@@ -48,6 +55,15 @@ pub(super) fn parse(text: &str, header: Option<bool>, table: &mut Table) -> Resu
         sample[..notes].iter().take_while(|row| row.cells.len() != cells).count()
     };
 
+    let has_names = has_header && body[0].cells().any(is_word);
+    if has_header && !has_names && header.is_none() {
+        let cause = "this row counts from 0, so it is taken for a header; set `header` to choose";
+        table.warnings.push(Error::on_line(&path, body[0].line, cause).message);
+    } else if !has_header && let Some(note) = sample[..first].last() {
+        let cause = "all down to here is taken for a title and left out, as it has too few cells";
+        table.warnings.push(Error::on_line(&path, note.line, cause).message);
+    }
+
     table.width = cells;
     if has_header {
         table.width = body[0].cells.len();
@@ -55,7 +71,7 @@ pub(super) fn parse(text: &str, header: Option<bool>, table: &mut Table) -> Resu
     }
     table.decimal_comma = has_decimal_commas(&sample[first..], separator);
     // A separator at the end of every line makes no column.
-    let used = body.iter().map(Row::extent).max().unwrap_or(0);
+    let used = body.iter().map(Record::extent).max().unwrap_or(0);
     if has_header && used < table.width {
         table.width = used;
         table.names.truncate(used);
@@ -63,43 +79,41 @@ pub(super) fn parse(text: &str, header: Option<bool>, table: &mut Table) -> Resu
         table.width = used;
     }
 
-    for row in sample.into_iter().skip(first).chain(rows) {
+    let mut joined = None;
+    for row in sample.into_iter().skip(first).map(Ok).chain(rows) {
+        let row = row?;
         if row.cells.len() < table.width || row.extent() > table.width {
-            let (found, width) = (row.cells.len(), table.width);
-            let cause = format!("this row has {found} cells, but the table has {width} columns");
-            return Err(Error::on_line(&table.path, row.line, cause));
+            let found = row.cells.len();
+            let cause =
+                format!("this row has {found} cells, but the table has {} columns", table.width);
+            return Err(Error::on_line(&path, row.line, cause));
         }
-        if !row.cells().take(table.width).eq(table.names.iter().map(String::as_str)) {
+        joined = joined.or_else(|| row.joins_rows(separator).then_some(row.line));
+        // Files that were joined end to end repeat their header.
+        if !(has_names && row.cells().take(table.width).eq(table.names.iter().map(String::as_str)))
+        {
             table.push(row.line, row.cells());
         }
     }
+    let cause =
+        "a quote here makes one cell of lines that look like rows; remove it if it is stray";
+    table.warnings.extend(joined.map(|line| Error::on_line(&path, line, cause).message));
     Ok(())
 }
 
-/// The rows that hold anything.
-fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
-    let mut builder = csv::ReaderBuilder::new();
-    builder.has_headers(false).flexible(true).delimiter(separator);
-    let (mut counted, mut line) = (0, 1);
-    // A flexible reader of valid UTF-8 in memory has no way to fail.
-    let records = builder.from_reader(text.as_bytes()).into_records().map_while(|row| row.ok());
-    records.filter_map(move |mut cells| {
-        let position = cells.position().map_or(0, |position| position.byte() as usize);
-        let start = text.len() - text[position..].trim_start_matches('\n').len();
-        line += text[counted..start].bytes().filter(|&byte| byte == b'\n').count() as u32;
-        counted = start;
-        if separator == b' ' {
-            cells = cells.iter().filter(|cell| !cell.is_empty()).collect();
-        }
-        let row = Row { line, cells };
-        (row.extent() > 0 && !row.cell(0).starts_with("```")).then_some(row)
-    })
+/// The rows that hold anything but Markdown's fence.
+fn rows(
+    text: &str,
+    separator: u8,
+) -> impl Iterator<Item = std::result::Result<Record<'_>, BadQuote>> {
+    let is_blank = |row: &Record| row.extent() <= usize::from(row.cell(0).starts_with("```"));
+    Records::new(text, separator).filter(move |row| !row.as_ref().is_ok_and(is_blank))
 }
 
 /// The separator that splits the most rows alike. A comma loses ties, as it also marks decimals.
 fn separator(text: &str) -> u8 {
     let agreement = |&separator: &u8| {
-        let sample: Vec<Row> = rows(text, separator).take(SAMPLE).collect();
+        let sample: Vec<Record> = rows(text, separator).take(SAMPLE).flatten().collect();
         let (width, count) = usual_width(&sample);
         if width > 1 { count } else { 0 }
     };
@@ -108,7 +122,7 @@ fn separator(text: &str) -> u8 {
 }
 
 /// The commonest number of cells, and how many rows have it.
-fn usual_width(rows: &[Row]) -> (usize, usize) {
+fn usual_width(rows: &[Record]) -> (usize, usize) {
     let count = |width| rows.iter().filter(|row| row.cells.len() == width).count();
     let widths = rows.iter().map(|row| (row.cells.len(), count(row.cells.len())));
     widths.max_by_key(|&(width, count)| (count, width)).unwrap_or((0, 0))
@@ -122,13 +136,15 @@ fn is_word(cell: &str) -> bool {
     !is_missing(cell) && !is_number(cell)
 }
 
-fn starts_with_header(rows: &[Row]) -> bool {
+fn starts_with_header(rows: &[Record]) -> bool {
     let (first, rest) = (&rows[0], &rows[1..]);
     let columns = 0..first.cells.len();
     let count =
         |column, test: fn(&str) -> bool| rest.iter().filter(|r| test(r.cell(column))).count();
-    let numeric: Vec<usize> =
-        columns.clone().filter(|&c| count(c, is_number) > 4 * count(c, is_word)).collect();
+    let is_numeric = |&column: &usize| count(column, is_number) > 4 * count(column, is_word);
+    // An empty cell above numbers could be a missing value or a missing name.
+    let telling = columns.clone().filter(|&column| !is_missing(first.cell(column)));
+    let numeric: Vec<usize> = telling.filter(is_numeric).collect();
     if numeric.is_empty() {
         let recurs =
             |c| !first.cell(c).is_empty() && rest.iter().any(|r| r.cell(c) == first.cell(c));
@@ -142,9 +158,12 @@ fn starts_with_header(rows: &[Row]) -> bool {
     named > 0 && named >= valued || counts_up
 }
 
-fn has_decimal_commas(rows: &[Row], separator: u8) -> bool {
-    rows.iter().flat_map(Row::cells).any(|cell| {
-        let certain = separator == b';' || !could_group_thousands(cell, ',');
-        cell.contains(',') && certain && parse_number(cell, true).is_some()
-    })
+fn has_decimal_commas(rows: &[Record], separator: u8) -> bool {
+    let numbers_with = |mark: char| {
+        let cells = rows.iter().flat_map(Record::cells).filter(move |cell| cell.contains(mark));
+        cells.filter(move |cell| parse_number(cell, mark == ',').is_some())
+    };
+    let is_certain = |mark| numbers_with(mark).any(|cell| !could_group_thousands(cell, mark));
+    // Semicolons go with decimal commas, unless the file shows that it has decimal points.
+    is_certain(',') || separator == b';' && numbers_with(',').next().is_some() && !is_certain('.')
 }

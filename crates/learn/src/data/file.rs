@@ -41,10 +41,14 @@ pub(super) fn bytes(path: &Path) -> Result<Vec<u8>> {
 
 /// The file's text, with every line ending in `\n`.
 pub(super) fn text(path: &Path) -> Result<String> {
-    let decoded = encoding_rs_io::DecodeReaderBytes::new(open(path)?);
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    // Passing UTF-8 through keeps its damaged bytes from being replaced unnoticed.
+    let decoded = decoder.utf8_passthru(true).strip_bom(true).build(open(path)?);
     let bytes = read_all(decoded).map_err(|error| unreadable(path, &error))?;
-    let text = String::from_utf8(bytes).map_err(|_| {
-        Error::in_file(path, "this is not UTF-8 text; save the table as \"CSV UTF-8\"")
+    let text = String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = valid.split(|&byte| byte == b'\n').count() as u32;
+        Error::on_line(path, line, "this is not UTF-8 text; save the table as \"CSV UTF-8\"")
     })?;
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }

@@ -1,7 +1,7 @@
 //! What every reader yields.
 
 use super::encoding::Feature;
-use super::{Error, Groups, Result, Shape, Targets, Task, quoted};
+use super::{Clue, Error, Groups, Result, Shape, Targets, Task, quoted};
 
 /// The most classes that a label may have.
 const MAX_CLASSES: usize = 10_000;
@@ -33,14 +33,37 @@ pub(super) struct Frame {
     pub test_from: Option<usize>,
     pub groups: Option<Groups>,
     pub attacks: Option<Groups>,
+    pub clues: Vec<Clue>,
     pub warnings: Vec<String>,
 }
 
 impl Frame {
     pub fn new(cells: Cells, shape: Shape, targets: Targets) -> Self {
-        let warnings = Vec::new();
-        Self { cells, shape, targets, test_from: None, groups: None, attacks: None, warnings }
+        Self {
+            cells,
+            shape,
+            targets,
+            test_from: None,
+            groups: None,
+            attacks: None,
+            clues: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
+}
+
+/// Turns a number into a feature's value, in which an infinity counts as missing.
+pub(super) fn feature_value(number: f64) -> std::result::Result<f32, &'static str> {
+    match number as f32 {
+        _ if number.is_infinite() => Ok(f32::NAN),
+        value if value.is_infinite() => Err("the number is too large"),
+        value => Ok(value),
+    }
+}
+
+/// What to tell a user whose features hold `count` infinities.
+pub(super) fn infinities(count: usize) -> String {
+    format!("infinities are read as missing values ({count} in all)")
 }
 
 /// Decides whether labels are classes or amounts. `numbers` are their values, if all have one.

@@ -3,8 +3,8 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::frame::{Cells, Frame};
-use super::{Error, Result, Shape, Targets, file};
+use super::frame::{self, Cells, Frame};
+use super::{Error, Groups, Result, Shape, Task, file};
 
 /// IDX's code for unsigned bytes.
 const BYTES: u8 = 0x08;
@@ -38,8 +38,11 @@ pub(super) fn read(folder: &Path) -> Result<Frame> {
         (test_from, test_pixels) = (Some(train.labels.len()), Some(test.pixels));
         train.labels.extend(test.labels);
     }
-    let classes = train.labels.iter().max().map_or(0, |&last| usize::from(last) + 1);
-    let targets = Targets::numbered(train.labels.into_iter().map(u32::from).collect(), classes);
+    let ids = train.labels.into_iter().map(u32::from).collect();
+    let names = (0..=u8::MAX).map(|label| label.to_string()).collect();
+    let classes = || Groups { ids, names }.compact();
+    let labels = format!("the label files of {}", folder.display());
+    let targets = frame::targets(None, classes, Task::Classification, &labels)?;
     let cells = Cells::Pixels(train.pixels, test_pixels);
     Ok(Frame { test_from, ..Frame::new(cells, train.shape, targets) })
 }

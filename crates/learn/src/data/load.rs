@@ -19,6 +19,7 @@ pub fn load_grouped(source: &Source, group: Option<&Column>, seed: u64) -> Resul
     }
     let not_for_images = [
         ("label", source.label.is_some()),
+        ("keep", !source.keep.is_empty()),
         ("test", source.test.is_some()),
         ("partition", group.is_some()),
         ("task", source.task == Task::Regression),

@@ -20,8 +20,8 @@ pub(super) struct Array {
 }
 
 impl Array {
-    pub fn read(name: String, reader: impl Read) -> io::Result<Self> {
-        let npy = NpyFile::new(reader)?;
+    pub fn read(name: String, mut reader: impl Read) -> io::Result<Self> {
+        let npy = NpyFile::new(&mut reader)?;
         let mut dimensions: Vec<usize> = npy.shape().iter().map(|&size| size as usize).collect();
         let strides: Vec<usize> = npy.strides().iter().map(|&stride| stride as usize).collect();
         let column_major = npy.order() == npyz::Order::Fortran;
@@ -47,6 +47,10 @@ impl Array {
                 return Err(io::Error::other(cause));
             }
         };
+        // Reading to the end is also what makes an archive check its checksum.
+        if reader.read(&mut [0])? > 0 {
+            return Err(io::Error::other("it is longer than its header says"));
+        }
         if dimensions.is_empty() {
             dimensions.push(1);
         }

@@ -4,8 +4,9 @@ use std::io::{self, Cursor};
 use std::path::{Path, PathBuf};
 
 use super::frame::{self, Cells, Frame};
+use super::leak::Suspects;
 use super::npy::{Array, Values};
-use super::{Column, Error, FILE_KEYS, Groups, Result, Shape, Source, file, quoted};
+use super::{Column, Error, FILE_KEYS, Groups, Result, Shape, Source, Task, file, quoted};
 
 /// What Keras, MedMNIST, scikit-learn and `numpy.savez` call the two arrays.
 const FEATURES: &[&str] = &["x", "images", "features", "data", "inputs", "arr_0"];
@@ -16,6 +17,15 @@ struct Archive<'a> {
     key: &'static str,
     zip: zip::ZipArchive<Cursor<Vec<u8>>>,
     names: Vec<String>,
+    unread: Vec<String>,
+    warnings: Vec<String>,
+}
+
+/// A value for each row, as text.
+struct Labels {
+    texts: Vec<String>,
+    /// Whether they were saved as strings or as one-hot rows, which are no amounts.
+    are_classes: bool,
 }
 
 pub(super) fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Result<Frame> {
@@ -23,15 +33,17 @@ pub(super) fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -
     let label_names = if label.is_some() { label.as_slice() } else { LABELS };
     let mut archive = Archive::open(&paths[0], FILE_KEYS[0])?;
     let (features, shape, mut labels) = archive.samples("train", label_names)?;
-    let rows = labels.len();
+    let rows = labels.texts.len();
     let groups = group.map(|column| {
         let array = archive.array("train", &[array_name(column, "partition")?]);
         let names = array.and_then(|array| archive.per_row(array, rows));
         names.map_err(|error| error.about("partition"))
     });
-    let groups = groups.transpose()?.map(|names| Groups::of(names.iter().map(String::as_str)));
+    let groups = groups.transpose()?.map(|names| names.groups());
 
+    let mut warnings = Vec::new();
     if let Some(path) = paths.get(1) {
+        warnings = archive.close(label.is_some())?;
         archive = Archive::open(path, FILE_KEYS[1])?;
     } else if let Some(name) = archive.find_in_part("test", FEATURES)
         && archive.find_in_part("test", label_names).is_none()
@@ -46,7 +58,7 @@ pub(super) fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -
         if test_shape != shape {
             return Err(archive.error("the training and test rows differ in shape"));
         }
-        labels.extend(test_labels);
+        labels.texts.extend(test_labels.texts);
         test_features = Some(features);
     }
 
@@ -64,12 +76,43 @@ pub(super) fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -
             Cells::unnamed(parts.map(|number| number as f32).collect(), shape)
         }
     };
+    warnings.extend(archive.close(label.is_some())?);
     let finite = |label: &String| label.parse().ok().filter(|number: &f32| number.is_finite());
-    let numbers = labels.iter().map(finite).collect();
-    let classes = || Groups::of(labels.iter().map(String::as_str));
+    let numbers = labels.texts.iter().map(finite).collect();
+    let task = match source.task {
+        Task::Auto if labels.are_classes => Task::Classification,
+        task => task,
+    };
     let column = format!("the label array of {}", paths[0].display());
-    let targets = frame::targets(numbers, classes, source.task, &column)?;
-    Ok(Frame { test_from, groups, ..Frame::new(cells, shape, targets) })
+    let targets = frame::targets(numbers, || labels.groups(), task, &column)?;
+    let mut frame = Frame { test_from, groups, warnings, ..Frame::new(cells, shape, targets) };
+    suspects(&paths[0], shape, &source.keep)?.examine(&mut frame)?;
+    Ok(frame)
+}
+
+/// The columns of a flat array of features, less those to `keep`.
+fn suspects<'a>(path: &'a Path, shape: Shape, keep: &[Column]) -> Result<Suspects<'a>> {
+    let width = if shape == Shape::flat(shape.size()) { shape.size() } else { 0 };
+    let is_known = |kept: &&Column| matches!(kept, Column::Number(n) if (1..=width).contains(n));
+    if let Some(unknown) = keep.iter().find(|kept| !is_known(kept)) {
+        let cause =
+            format!("there is no column {unknown}; the features have {width}, which go by number");
+        return Err(Error::in_file(path, cause).about("keep"));
+    }
+    let features =
+        (0..width).filter(|feature| !keep.contains(&Column::Number(feature + 1))).collect();
+    Ok(Suspects {
+        path,
+        features,
+        column: &|feature| Column::Number(feature + 1),
+        dropped_by: None,
+    })
+}
+
+impl Labels {
+    fn groups(&self) -> Groups {
+        Groups::of(self.texts.iter().map(String::as_str))
+    }
 }
 
 fn array_name<'a>(column: &'a Column, key: &'static str) -> Result<&'a str> {
@@ -85,8 +128,25 @@ impl<'a> Archive<'a> {
         let zip = zip::ZipArchive::new(Cursor::new(bytes))
             .map_err(|why| Error::in_file(path, format!("not an npz file ({why})")).about(key))?;
         let names = zip.file_names().flatten();
-        let names = names.filter_map(|name| Some(name.strip_suffix(".npy")?.to_owned())).collect();
-        Ok(Self { path, key, zip, names })
+        let names: Vec<_> =
+            names.filter_map(|name| Some(name.strip_suffix(".npy")?.to_owned())).collect();
+        Ok(Self { path, key, zip, unread: names.clone(), names, warnings: Vec::new() })
+    }
+
+    /// The warnings, which name any arrays that were not read. Among arrays with no names, those
+    /// leave it open which is which, unless the user has named the labels.
+    fn close(mut self, labels_are_named: bool) -> Result<Vec<String>> {
+        let unread = self.unread.join(", ");
+        if !labels_are_named && self.unread.iter().any(|name| name.starts_with("arr_")) {
+            return Err(self.error(format!(
+                "nothing says what these arrays are: {unread}; name them all, as in \
+                 numpy.savez(file, x_train=..., y_train=..., x_test=..., y_test=...)"
+            )));
+        }
+        if !unread.is_empty() {
+            self.warnings.push(self.error(format!("these arrays are not used: {unread}")).message);
+        }
+        Ok(self.warnings)
     }
 
     fn error(&self, cause: impl std::fmt::Display) -> Error {
@@ -110,13 +170,14 @@ impl<'a> Archive<'a> {
                 self.error(format!("no array is called {wanted} or {wanted}_{part}: {found}"))
             );
         };
+        self.unread.retain(|unread| *unread != name);
         let entry = self.zip.by_name(&format!("{name}.npy")).map_err(io::Error::other);
         let array = entry.and_then(|entry| Array::read(name.clone(), io::BufReader::new(entry)));
         array.map_err(|cause| self.error(format!("array {}: {cause}", quoted(&name))))
     }
 
-    /// One part's features, the shape of a row, and its labels as text.
-    fn samples(&mut self, part: &str, labels: &[&str]) -> Result<(Values, Shape, Vec<String>)> {
+    /// One part's features, the shape of a row, and its labels.
+    fn samples(&mut self, part: &str, labels: &[&str]) -> Result<(Values, Shape, Labels)> {
         let mut array = self.array(part, FEATURES)?;
         let name = quoted(&array.name);
         // PyTorch keeps channels first.
@@ -132,31 +193,38 @@ impl<'a> Archive<'a> {
             Values::Words(_) => return Err(self.error(format!("array {name} holds no numbers"))),
             Values::Bytes(pixels) if array.dimensions.len() > 2 => Values::Bytes(pixels),
             values => {
-                let numbers = values.into_numbers();
-                if let Some(at) = numbers.iter().position(|&number| (number as f32).is_infinite()) {
-                    let row = at / shape.size();
-                    return Err(self.error(format!("array {name} is not finite at index {row}")));
+                let mut numbers = values.into_numbers();
+                let place = |at: usize, cause: &str| {
+                    self.error(format!("array {name}, index {}: {cause}", at / shape.size()))
+                };
+                let infinite = numbers.iter().enumerate().filter(|(_, n)| n.is_infinite());
+                let warning = (infinite.clone().next())
+                    .map(|(at, _)| place(at, &frame::infinities(infinite.count())).message);
+                for (at, number) in numbers.iter_mut().enumerate() {
+                    *number = frame::feature_value(*number).map_err(|why| place(at, why))?.into();
                 }
+                self.warnings.extend(warning);
                 Values::Numbers(numbers)
             }
         };
         let labels = self.array(part, labels).map_err(|error| error.about("label"))?;
         let (name, labels) = (quoted(&labels.name), self.per_row(labels, rows)?);
         // NumPy writes a missing value among strings as "nan".
-        if let Some(index) = labels.iter().position(|label| label == "nan") {
+        if let Some(index) = labels.texts.iter().position(|text| text == "nan" || text.is_empty()) {
             return Err(self.error(format!("array {name} has no label at index {index}")));
         }
         Ok((values, shape, labels))
     }
 
-    /// An array of one value per row, or of one-hot rows, as text.
-    fn per_row(&self, array: Array, rows: usize) -> Result<Vec<String>> {
+    /// An array of one value per row, or of one-hot rows.
+    fn per_row(&self, array: Array, rows: usize) -> Result<Labels> {
         let Array { name, dimensions, values } = array;
         let (name, width) = (quoted(&name), dimensions[1..].iter().product::<usize>());
         let misfit = || self.error(format!("array {name} is {dimensions:?}, for {rows} rows"));
         let numbers = match values {
             _ if dimensions[0] != rows => return Err(misfit()),
-            Values::Words(words) => return if width == 1 { Ok(words) } else { Err(misfit()) },
+            Values::Words(texts) if width == 1 => return Ok(Labels { texts, are_classes: true }),
+            Values::Words(_) => return Err(misfit()),
             values => values.into_numbers(),
         };
         let text = |(index, row): (usize, &[f64])| match row {
@@ -167,6 +235,7 @@ impl<'a> Archive<'a> {
                 .map(|class| class.to_string())
                 .ok_or_else(misfit),
         };
-        numbers.chunks(width).enumerate().map(text).collect()
+        let texts = numbers.chunks(width).enumerate().map(text).collect::<Result<_>>()?;
+        Ok(Labels { texts, are_classes: width > 1 })
     }
 }

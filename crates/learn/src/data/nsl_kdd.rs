@@ -55,14 +55,18 @@ pub(super) fn read(
         }
         table.names = COLUMNS.split(' ').take(table.width).map(str::to_owned).collect();
         // The ARFF files declare 0-or-1 flags to be categories; both forms should read alike.
-        table.nominal.clear();
+        table.declared.clear();
     }
     let mut frame = assemble(&tables, source, group, &[FEATURES + 1])?;
     let Targets::Classes { labels: ids, names } = frame.targets else {
         return Err(Error::in_file(&paths[0], "column 42 holds no attack names"));
     };
-    let is_attack = |id: &u32| !names[*id as usize].to_lowercase().starts_with("normal");
-    let labels = ids.iter().map(|id| u32::from(is_attack(id))).collect();
+    let is_attack = |name: &String| !name.to_lowercase().starts_with("normal");
+    let attacks: Vec<bool> = names.iter().map(is_attack).collect();
+    if !attacks.contains(&false) {
+        return Err(Error::in_file(&paths[0], "no row has the label `normal` in column 42"));
+    }
+    let labels = ids.iter().map(|&id| u32::from(attacks[id as usize])).collect();
     frame.targets = Targets::Classes { labels, names: vec!["normal".into(), "attack".into()] };
     frame.attacks = Some(Groups { ids, names });
     Ok(frame)

@@ -26,6 +26,9 @@ pub struct Source {
     pub label: Option<Column>,
     /// Columns that are not features, such as identifiers.
     pub ignore: Vec<Column>,
+    /// Columns that are fair inputs, though they seem to give the label away.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keep: Vec<Column>,
     /// Columns whose numbers are codes rather than amounts. Columns of words need no mention.
     pub categorical: Vec<Column>,
     /// Whether a table's first row names its columns. By default this is detected.
@@ -56,6 +59,7 @@ impl Default for Source {
             test: None,
             label: None,
             ignore: Vec::new(),
+            keep: Vec::new(),
             categorical: Vec::new(),
             header: None,
             format: Format::Auto,
@@ -92,7 +96,8 @@ pub enum Format {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Task {
-    /// Words and a few whole numbers are classes; fractions are amounts.
+    /// As an ARFF file declares. Elsewhere, words and a few whole numbers are classes, and
+    /// fractions are amounts.
     Auto,
     /// Each distinct label is a class.
     Classification,

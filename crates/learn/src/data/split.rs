@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 use super::dataset::copy_rows;
 use super::encoding::{Encoding, Scale};
 use super::frame::{Cells, Frame};
-use super::{Dataset, Error, Groups, Result, Scaling, Shape, Source, Targets, quoted};
+use super::{Clue, Dataset, Error, Groups, Result, Scaling, Shape, Source, Targets, quoted};
 
 /// A data set that is ready to train on.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,8 @@ pub struct Split {
     pub groups: Option<Groups>,
     /// For NSL-KDD, the attack name (or `normal`) of each training row and of each test row.
     pub attacks: Option<[Groups; 2]>,
+    /// The features that give part of the label away. For NSL-KDD, their classes are the attacks.
+    pub clues: Vec<Clue>,
     /// What the user should know about the files, though they could be read.
     pub warnings: Vec<String>,
     /// Whether another seed would give other rows.
@@ -85,6 +87,7 @@ impl Frame {
             encoding,
             groups: self.groups.map(|groups| groups.select(&train).compact()),
             attacks: self.attacks.map(|attacks| [attacks.select(&train), attacks.select(&test)]),
+            clues: self.clues,
             warnings: self.warnings,
             seeded: self.test_from.is_none() || source.sample.is_some(),
         })

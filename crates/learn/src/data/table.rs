@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
-use super::cell::{is_missing, parse_number};
+use super::cell::{MISSING, has_thousands, is_missing, parse_number};
 use super::{Error, Result, arff, delimited, file, quoted};
 
 /// A column's name, or its number counted from 1.
@@ -28,15 +29,26 @@ impl Display for Column {
     }
 }
 
+/// What a file declares a column to hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Number,
+    /// One of a list of values.
+    Nominal,
+    Text,
+    Date,
+}
+
 /// A CSV, TSV or ARFF file. Rows and columns are counted from 0, and rows start below the header.
 #[derive(Debug)]
 pub struct Table {
     pub(super) path: PathBuf,
     pub(super) names: Vec<String>,
     pub(super) width: usize,
-    /// The columns that the file itself declares to be categories.
-    pub(super) nominal: Vec<usize>,
+    /// Each column's kind; none unless the file declares them.
+    pub(super) declared: Vec<Kind>,
     pub(super) decimal_comma: bool,
+    pub(super) warnings: Vec<String>,
     /// Every cell's text, end to end.
     text: String,
     /// Where each cell starts in `text`, and where the last one ends.
@@ -62,7 +74,8 @@ impl Table {
             path: path.to_owned(),
             names: Vec::new(),
             width: 0,
-            nominal: Vec::new(),
+            declared: Vec::new(),
+            warnings: Vec::new(),
             decimal_comma: false,
             text: String::with_capacity(text.len()),
             bounds: vec![0],
@@ -102,13 +115,40 @@ impl Table {
         &self.names
     }
 
+    /// What the user should know about how the file was read.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
     /// The column with the first of these names that the header has, whatever its letter case,
     /// spaces and punctuation.
     pub fn find(&self, names: &[&str]) -> Option<usize> {
-        names.iter().find_map(|name| {
-            let exact = self.names.iter().position(|own| own == name);
-            exact.or_else(|| self.names.iter().position(|own| letters(own).eq(letters(name))))
-        })
+        names.iter().find_map(|name| self.called(name).first().copied())
+    }
+
+    /// As [`Table::find`], but refuses a name that two columns have.
+    pub fn find_one(&self, names: &[&str]) -> Result<Option<usize>> {
+        let found =
+            names.iter().map(|name| (name, self.called(name))).find(|own| !own.1.is_empty());
+        let Some((name, columns)) = found else { return Ok(None) };
+        let [first, second, ..] = columns[..] else { return Ok(Some(columns[0])) };
+        let [first, second] = [first, second].map(|column| column + 1);
+        let cause = format!("columns {first} and {second} are both called {}", quoted(name));
+        Err(Error::in_file(&self.path, cause))
+    }
+
+    /// The columns with exactly this name, or else those that spell it another way.
+    pub(super) fn called(&self, name: &str) -> Vec<usize> {
+        let matching = |matches: &dyn Fn(&str) -> bool| -> Vec<usize> {
+            (0..self.names.len()).filter(|&column| matches(&self.names[column])).collect()
+        };
+        let exact = matching(&|own| own == name);
+        if exact.is_empty() { matching(&|own| letters(own).eq(letters(name))) } else { exact }
+    }
+
+    /// Whether the first column has no name, as when a data frame is saved with its row numbers.
+    pub fn has_index(&self) -> bool {
+        self.names.first().is_some_and(|name| name.is_empty() || name == "Unnamed: 0")
     }
 
     /// The index of a column that a user named.
@@ -119,7 +159,7 @@ impl Table {
             Column::Name(_) if self.names.is_empty() => {
                 "no header was found, so give the column's number, counted from 1".to_owned()
             }
-            Column::Name(name) => match self.find(&[name]) {
+            Column::Name(name) => match self.find_one(&[name])? {
                 Some(index) => return Ok(index),
                 None => self.suggest(name),
             },
@@ -144,6 +184,28 @@ impl Table {
         &self.text[self.bounds[cell]..self.bounds[cell + 1]]
     }
 
+    /// A cell as a category, with one spelling for a missing value. In a column that is declared
+    /// to hold words, `NA` is one of them.
+    pub(super) fn category(&self, row: usize, column: usize) -> &str {
+        let text = self.text(row, column);
+        if !self.declares_words(column) && is_missing(text) { MISSING } else { text }
+    }
+
+    pub(super) fn declares_words(&self, column: usize) -> bool {
+        self.declared.get(column).is_some_and(|&kind| kind != Kind::Number)
+    }
+
+    /// Whether the column is meant to hold numbers: a few words among them are mistakes.
+    pub(super) fn holds_numbers(&self, column: usize) -> bool {
+        if let Some(&kind) = self.declared.get(column) {
+            return kind == Kind::Number;
+        }
+        let cells = (0..self.len()).map(|row| self.text(row, column));
+        let is_number = |cell| parse_number(cell, self.decimal_comma).is_some();
+        let vote = |cell| if is_number(cell) || has_thousands(cell) { 1 } else { -1 };
+        cells.filter(|cell| !is_missing(cell)).take(1000).map(vote).sum::<i32>() >= 0
+    }
+
     /// A cell that must hold a finite number.
     pub fn number(&self, row: usize, column: usize) -> Result<f64> {
         self.optional_number(row, column)?
@@ -152,11 +214,24 @@ impl Table {
 
     /// A cell that holds a finite number, or is empty or marked as missing (`?`, `NA`, `NaN`).
     pub fn optional_number(&self, row: usize, column: usize) -> Result<Option<f64>> {
+        let number = self.any_number(row, column)?;
+        if number.is_infinite() {
+            let cause = format!("{} is not finite", quoted(self.text(row, column)));
+            return Err(self.error(row, column, cause));
+        }
+        Ok(Some(number).filter(|number| !number.is_nan()))
+    }
+
+    /// A cell's number, which may be infinite, or NaN if it is missing.
+    pub fn any_number(&self, row: usize, column: usize) -> Result<f64> {
         let text = self.text(row, column);
         match parse_number(text, self.decimal_comma) {
-            Some(number) if number.is_finite() => Ok(Some(number)),
-            _ if is_missing(text) => Ok(None),
-            Some(_) => Err(self.error(row, column, format!("{} is not finite", quoted(text)))),
+            Some(number) => Ok(number),
+            None if is_missing(text) => Ok(f64::NAN),
+            None if has_thousands(text) => {
+                let cause = "seems to have a thousands separator, which is not read";
+                Err(self.error(row, column, format!("{} {cause}", quoted(text))))
+            }
             None => Err(self.error(row, column, format!("{} is not a number", quoted(text)))),
         }
     }
@@ -168,14 +243,16 @@ impl Table {
     }
 
     /// How a user would refer to a column.
-    pub(super) fn describe(&self, column: usize) -> Column {
+    pub fn describe(&self, column: usize) -> Column {
         match self.names.get(column) {
-            Some(name) if !name.is_empty() => Column::Name(name.clone()),
+            Some(name) if !name.is_empty() && self.called(name) == [column] => {
+                Column::Name(name.clone())
+            }
             _ => Column::Number(column + 1),
         }
     }
 }
 
 fn letters(name: &str) -> impl Iterator<Item = char> {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+    name.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
 }

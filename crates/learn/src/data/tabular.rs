@@ -1,19 +1,20 @@
-//! Finds the label and the features among a table's columns.
+//! Turns a table's cells into labels and features.
 
 use std::path::PathBuf;
 
-use super::cell::{is_missing, parse_number};
+use super::cell::{MISSING, is_missing, parse_number};
 use super::encoding::Feature;
 use super::frame::{self, Cells, Frame};
+use super::groups::Spelling;
+use super::leak::Suspects;
+use super::roles::Roles;
+use super::table::Kind;
 use super::{
     Column, Error, FILE_KEYS, Groups, Result, Shape, Source, Table, Targets, Task, quoted,
 };
 
 /// The most values that a column of categories may have.
 const MAX_CATEGORIES: usize = 1000;
-
-/// What a label is called when the user need not point it out.
-const LABEL_NAMES: &[&str] = &["label", "class", "target"];
 
 pub(super) fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -> Result<Frame> {
     assemble(&tables(paths, source.header)?, source, group, &[])
@@ -47,82 +48,49 @@ impl<'a> Part<'a> {
             }
         } else if table.names != source.names {
             for &column in roles.features.iter().chain([&roles.label]) {
-                columns[column] =
-                    table.column(&source.describe(column)).map_err(|e| e.about(key))?;
+                let name = Column::Name(source.names[column].clone());
+                columns[column] = table.column(&name).map_err(|error| error.about(key))?;
             }
         }
-        let labelled = |&row: &usize| !is_missing(table.text(row, columns[roles.label]));
+        let label = columns[roles.label];
+        let numeric = source.holds_numbers(roles.label);
+        let is_infinite =
+            |cell| parse_number(cell, table.decimal_comma).is_some_and(f64::is_infinite);
+        let labelled = |&row: &usize| {
+            let cell = table.category(row, label);
+            cell != MISSING && !(numeric && is_infinite(cell))
+        };
         let rows: Vec<usize> = (0..table.len()).filter(labelled).collect();
         if rows.is_empty() {
             let cause = "this is the label, but it is empty in every row";
-            return Err(table.error(0, columns[roles.label], cause).about("label"));
+            return Err(table.error(0, label, cause).about("label"));
         }
         Ok(Self { table, key, rows, columns })
     }
 
     fn cells(&self, column: usize) -> impl Iterator<Item = &'a str> {
-        self.rows.iter().map(move |&row| self.table.text(row, self.columns[column]))
+        self.rows.iter().map(move |&row| self.table.category(row, self.columns[column]))
     }
 
-    /// A cell's number, or NaN if it is missing.
-    fn number(&self, row: usize, column: usize) -> Result<f32> {
+    /// A cell's value, which is NaN if it is missing, and whether it was infinite.
+    fn number(&self, row: usize, column: usize) -> Result<(f32, bool)> {
         let column = self.columns[column];
-        match self.table.optional_number(row, column).map_err(|error| error.about(self.key))? {
-            Some(number) if (number as f32).is_finite() => Ok(number as f32),
-            Some(_) => {
-                Err(self.table.error(row, column, "the number is too large").about(self.key))
-            }
-            None => Ok(f32::NAN),
-        }
+        let number = self.table.any_number(row, column).map_err(|error| error.about(self.key))?;
+        let value = frame::feature_value(number)
+            .map_err(|cause| self.table.error(row, column, cause).about(self.key))?;
+        Ok((value, number.is_infinite()))
     }
 
-    /// Whether the column is meant to hold numbers: a few words among them are mistakes.
-    fn is_numeric(&self, column: usize) -> bool {
-        let cells = self.cells(column).filter(|cell| !is_missing(cell)).take(1000);
-        let vote =
-            |cell| if parse_number(cell, self.table.decimal_comma).is_some() { 1 } else { -1 };
-        !self.table.nominal.contains(&column) && cells.map(vote).sum::<i32>() >= 0
-    }
-}
-
-/// What the source's columns are for.
-struct Roles {
-    label: usize,
-    group: Option<usize>,
-    features: Vec<usize>,
-    categorical: Vec<usize>,
-}
-
-impl Roles {
-    fn new(
-        table: &Table,
-        source: &Source,
-        group: Option<&Column>,
-        unused: &[usize],
-    ) -> Result<Self> {
-        let find = |column: &Column, key| table.column(column).map_err(|error| error.about(key));
-        let find_all = |columns: &[Column], key| -> Result<Vec<usize>> {
-            columns.iter().map(|column| find(column, key)).collect()
-        };
-        let group = group.map(|column| find(column, "partition")).transpose()?;
-        let mut unused = [unused, &find_all(&source.ignore, "ignore")?, group.as_slice()].concat();
-        // Data frames are saved with their row numbers in a first column that has no name.
-        if table.names.first().is_some_and(|name| name.is_empty() || name == "Unnamed: 0") {
-            unused.push(0);
+    /// What the user should know of the rows that were left out.
+    fn unlabelled(&self, label: usize) -> Option<String> {
+        let count = Some(self.table.len() - self.rows.len()).filter(|&count| count > 0)?;
+        let first = self.rows.iter().enumerate().take_while(|(index, row)| index == *row).count();
+        let mut cause = format!("rows without a label are left out ({count} in all)");
+        match self.table.text(first, self.columns[label]) {
+            "" => {}
+            mark => cause += &format!("; {} counts as none", quoted(mark)),
         }
-        let mut features: Vec<usize> = (0..table.width).filter(|c| !unused.contains(c)).collect();
-        let label = match &source.label {
-            Some(column) => Some(find(column, "label")?),
-            None => (table.find(LABEL_NAMES).filter(|c| features.contains(c)))
-                .or(features.last().copied()),
-        };
-        features.retain(|&column| Some(column) != label);
-        let Some(label) = label.filter(|_| !features.is_empty()) else {
-            let cause = "a label and at least one more column are needed";
-            return Err(Error::in_file(&table.path, cause));
-        };
-        let categorical = find_all(&source.categorical, "categorical")?;
-        Ok(Self { label, group, features, categorical })
+        Some(self.table.error(first, self.columns[label], cause).message)
     }
 }
 
@@ -138,57 +106,97 @@ pub(super) fn assemble(
     let parts = tables.iter().zip(FILE_KEYS).map(|(own, key)| Part::new(own, key, table, &roles));
     let parts = parts.collect::<Result<Vec<_>>>()?;
 
-    let mut categories = Vec::new();
-    for &column in &roles.features {
-        let declared = roles.categorical.contains(&column) || table.nominal.contains(&column);
-        let numeric = !declared && parts[0].is_numeric(column);
-        categories.push((!numeric).then(|| category(&parts, column, declared)).transpose()?);
-    }
-    let rows = parts.iter().flat_map(|part| part.rows.iter().map(move |&row| (part, row)));
-    let mut values = Vec::with_capacity(rows.clone().count() * categories.len());
-    for (index, (part, row)) in rows.enumerate() {
-        for (&column, category) in roles.features.iter().zip(&categories) {
-            values.push(match category {
-                Some(category) => category.ids[index] as f32,
-                None => part.number(row, column).map_err(|mut error| {
-                    error.message +=
-                        "; mend it, or list the column under `categorical` or `ignore`";
-                    error
-                })?,
-            });
-        }
-    }
+    let mut warnings: Vec<_> = tables.iter().flat_map(Table::warnings).cloned().collect();
+    warnings.extend_from_slice(&roles.warnings);
+    warnings.extend(parts.iter().filter_map(|part| part.unlabelled(roles.label)));
+
+    let categories = roles.features.iter().map(|&column| {
+        let listed = roles.categorical.contains(&column);
+        (listed || !table.holds_numbers(column))
+            .then(|| category(&parts, column, listed))
+            .transpose()
+    });
+    let categories = categories.collect::<Result<Vec<_>>>()?;
+    let values = values(&parts, &roles.features, &categories, &mut warnings)?;
     let features = roles.features.iter().zip(categories).map(|(&column, category)| Feature {
         name: table.names.get(column).cloned().unwrap_or_else(|| (column + 1).to_string()),
         categories: category.map(|category| category.names),
     });
 
     let cells = Cells::Values(values, features.collect());
-    let targets = targets(&parts, roles.label, source.task)?;
+    let targets = targets(&parts, &roles, source.task)?;
     let mut frame = Frame::new(cells, Shape::flat(roles.features.len()), targets);
     frame.test_from = (parts.len() > 1).then(|| parts[0].rows.len());
-    frame.groups = roles.group.map(|column| Groups::of(parts[0].cells(column)));
-    let unnamed = source.label.is_none() && table.find(LABEL_NAMES) != Some(roles.label);
-    if unnamed && !table.names.is_empty() {
-        let column = table.describe(roles.label);
-        let cause = format!("predicting the last column, {column}; set `label` to choose");
-        frame.warnings.push(Error::in_file(&table.path, cause).message);
-    }
-    for part in parts.iter().filter(|part| part.rows.len() < part.table.len()) {
-        let first = part.rows.iter().enumerate().take_while(|(index, row)| index == *row).count();
-        let count = part.table.len() - part.rows.len();
-        let cause = format!("rows without a label are left out ({count} in all)");
-        frame.warnings.push(part.table.error(first, part.columns[roles.label], cause).message);
-    }
+    frame.groups = roles.group.map(|column| names(&parts[..1], column));
+    frame.warnings = warnings;
+
+    let features = roles.features.iter().enumerate();
+    let unkept = features.filter(|(_, column)| !roles.kept.contains(column));
+    let suspects = Suspects {
+        path: &table.path,
+        features: unkept.map(|(feature, _)| feature).collect(),
+        column: &|feature| table.describe(roles.features[feature]),
+        dropped_by: Some("ignore"),
+    };
+    suspects.examine(&mut frame)?;
     Ok(frame)
 }
 
+/// The `features` of every row, one row after another.
+fn values(
+    parts: &[Part],
+    features: &[usize],
+    categories: &[Option<Groups>],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<f32>> {
+    let advise = |mut error: Error| {
+        error.message += "; mend it, or list the column under `ignore`, \
+                          or under `categorical` if it holds a few codes";
+        error
+    };
+    let rows = parts.iter().flat_map(|part| part.rows.iter().map(move |&row| (part, row)));
+    let mut values = Vec::with_capacity(rows.clone().count() * features.len());
+    let mut first_infinity = None;
+    let mut infinities = 0;
+    for (index, (part, row)) in rows.enumerate() {
+        for (&column, category) in features.iter().zip(categories) {
+            let (value, is_infinite) = match category {
+                Some(category) => (category.ids[index] as f32, false),
+                None => part.number(row, column).map_err(advise)?,
+            };
+            if is_infinite {
+                first_infinity.get_or_insert((part, row, column));
+                infinities += 1;
+            }
+            values.push(value);
+        }
+    }
+    if let Some((part, row, column)) = first_infinity {
+        let cause = frame::infinities(infinities);
+        warnings.push(part.table.error(row, part.columns[column], cause).message);
+    }
+    Ok(values)
+}
+
 fn names(parts: &[Part], column: usize) -> Groups {
-    Groups::of(parts.iter().flat_map(|part| part.cells(column)))
+    let spelling = if parts[0].table.declares_words(column) {
+        Spelling::Exact
+    } else {
+        Spelling::Loose { decimal_comma: parts.iter().any(|part| part.table.decimal_comma) }
+    };
+    Groups::by(parts.iter().flat_map(|part| part.cells(column)), spelling)
 }
 
 /// A column of categories, unless it looks like identifiers, dates or misspelt numbers.
-fn category(parts: &[Part], column: usize, declared: bool) -> Result<Groups> {
+/// `listed` says whether the user has it under `categorical`.
+fn category(parts: &[Part], column: usize, listed: bool) -> Result<Groups> {
+    let kind = parts[0].table.declared.get(column);
+    if kind == Some(&Kind::Date) && !listed {
+        let cause =
+            "dates are not read as numbers; list the column under `ignore` or `categorical`";
+        return Err(parts[0].table.error(0, column, cause).about("ignore"));
+    }
+    let declared = listed || kind == Some(&Kind::Nominal);
     let groups = names(parts, column);
     let (count, rows) = (groups.names.len(), groups.ids.len());
     if count <= MAX_CATEGORIES && (declared || count <= 20 || 2 * count <= rows) {
@@ -205,10 +213,23 @@ fn category(parts: &[Part], column: usize, declared: bool) -> Result<Groups> {
     Err(table.error(row, column, cause).about("ignore"))
 }
 
-fn targets(parts: &[Part], label: usize, task: Task) -> Result<Targets> {
-    let numeric = task == Task::Regression || task == Task::Auto && parts[0].is_numeric(label);
-    let numbers =
-        parts.iter().flat_map(|part| part.rows.iter().map(|&row| part.number(row, label)));
+fn targets(parts: &[Part], roles: &Roles, task: Task) -> Result<Targets> {
+    let table = parts[0].table;
+    let label = roles.label;
+    let task = match task {
+        Task::Auto if roles.categorical.contains(&label) => Task::Classification,
+        Task::Auto if table.declared.get(label) == Some(&Kind::Number) => Task::Regression,
+        task => task,
+    };
+    let numeric = task == Task::Regression || task == Task::Auto && table.holds_numbers(label);
+    let rows = parts.iter().flat_map(|part| part.rows.iter().map(move |&row| (part, row)));
+    let numbers = rows.map(|(part, row)| match part.number(row, label)? {
+        (number, _) if number.is_nan() => Err(part
+            .table
+            .error(row, part.columns[label], "the label is no number")
+            .about(part.key)),
+        (number, _) => Ok(number),
+    });
     let numbers = numeric.then(|| numbers.collect::<Result<Vec<f32>>>()).transpose();
     let numbers = numbers.map_err(|mut error| {
         if task == Task::Auto {
@@ -216,7 +237,6 @@ fn targets(parts: &[Part], label: usize, task: Task) -> Result<Targets> {
         }
         error
     })?;
-    let table = parts[0].table;
     let column = format!("column {} of {}", table.describe(label), table.path.display());
     frame::targets(numbers, || names(parts, label), task, &column)
 }

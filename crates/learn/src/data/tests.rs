@@ -74,13 +74,12 @@ fn errors_name_the_line_the_column_and_the_cause() {
             CLEAN.replace("3.5", "\n\nabout 3"),
             "line 6, column \"size\": \"about 3\" is not a number",
         ),
-        (CLEAN.replace("3.5", "inf"), "line 4, column \"size\": \"inf\" is not finite"),
         (CLEAN.replace("3.5", "1e300"), "line 4, column \"size\": the number is too large"),
         (CLEAN.replace("3.5,", ""), "line 4: this row has 2 cells, but the table has 3 columns"),
         (CLEAN.replace(",b\n", ",a\n"), "every row has \"a\" in column \"class\""),
         ("size,class\n".to_owned(), "no rows of data"),
         (String::new(), "no rows of data"),
-        ((0..50).map(|i| format!("id{i},{i},{}\n", i % 2)).collect(), "list it under `ignore`"),
+        ((0..50).map(|i| format!("id{i},{i},c{}\n", i % 2)).collect(), "list it under `ignore`"),
         ((0..200).map(|i| format!("1,{i}\n")).collect(), "set task to \"regression\" or"),
     ];
     for (text, expected) in cases {
@@ -211,6 +210,235 @@ fn nsl_kdd_keeps_attack_names_and_drops_the_difficulty() {
     assert_eq!((split.test.labels(), split.test.shape().size()), (Some(&[1, 0][..]), 41));
     let [_, test] = split.attacks.unwrap();
     assert_eq!(test.names[test.ids[0] as usize], "apache2");
+
+    folder.write("KDDTrain+.txt", row("0") + &row("1"));
+    folder.write("KDDTest+.txt", row("0") + &row("1"));
+    assert!(load(&source, 1).unwrap_err().message.contains("no row has the label `normal`"));
+}
+
+fn refusal(text: impl AsRef<[u8]>) -> String {
+    read(text).unwrap_err().message
+}
+
+fn warnings(text: impl AsRef<[u8]>) -> String {
+    read(text).unwrap().warnings.join("\n")
+}
+
+/// A table of `count` rows below `header`.
+fn table(header: &str, count: usize, row: impl FnMut(usize) -> String) -> String {
+    [header.to_owned()].into_iter().chain((0..count).map(row)).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn a_quote_that_would_swallow_rows_is_refused_or_reported() {
+    let with = |second: &str| {
+        CLEAN.replace("2.5,blue", "2.5,\"blue").replace("3.5,red", &format!("3.5,{second}"))
+    };
+    assert!(
+        refusal(with("\"red\""))
+            .contains("line 3: a quote opens here, and the next one, on line 4")
+    );
+    assert!(warnings(with("red\"")).contains("line 3: a quote here makes one cell"));
+    let semicolons = with("red").replace(',', ";").replace('.', ",");
+    assert!(refusal(semicolons).contains("line 3: a quote opens here and is never closed"));
+
+    let two_lines = CLEAN.replace("2.5,blue", "2.5,\"light\n\"\"blue\"\"\"");
+    assert_eq!(warnings(&two_lines), "");
+    assert!(refusal(two_lines.replace("3.5", "x")).contains("line 5, column \"size\""));
+}
+
+#[test]
+fn nothing_in_a_table_is_passed_over_in_silence() {
+    let rows = CLEAN.split_once('\n').unwrap().1;
+    assert!(
+        warnings(format!("red,a\n{rows}"))
+            .contains("line 1: all down to here is taken for a title")
+    );
+    let unnamed = CLEAN.replace("size", "");
+    assert!(warnings(&unnamed).contains("a first column with no name is left out"));
+    let kept = Source { keep: vec![Column::Number(1)], ..Source::default() };
+    let folder = Folder::new();
+    let kept = Source { source: folder.write("rows.csv", unnamed), ..kept };
+    assert_eq!(load(&kept, 1).unwrap().train, read(CLEAN).unwrap().train);
+    assert!(
+        warnings(CLEAN.replace("colour", "target")).contains("column \"class\", not \"target\"")
+    );
+
+    let counting = read(table("0,1,2,3", 10, |row| format!("0,1,2,{}", 3 + row % 2))).unwrap();
+    assert_eq!(counting.train.len() + counting.test.len(), 10);
+    assert!(counting.warnings[0].contains("line 1: this row counts from 0"));
+
+    let twice = folder.source("twice.csv", CLEAN.replace("colour", "size"));
+    let twice = Source { ignore: vec![Column::Name("size".into())], ..twice };
+    assert!(load(&twice, 1).unwrap_err().message.contains("columns 1 and 2 are both called"));
+
+    let damaged = [b"\xef\xbb\xbf", CLEAN.as_bytes(), b"6.5,r\xe9d,a\n"].concat();
+    assert!(refusal(damaged).contains("line 7: this is not UTF-8"));
+    let thousands = CLEAN.replace(',', ";").replace("3.5", "3,500");
+    assert!(refusal(thousands).contains("\"3,500\" seems to have a thousands separator"));
+    let all =
+        |cell: &str| table("x;label", 10, |row| format!("{}{cell};c{}", 1 + row % 3, row % 2));
+    for cell in [",869.2", ".869,2", "\u{a0}869", ",000,000"] {
+        assert!(refusal(all(cell)).contains("thousands separator"), "{cell}");
+    }
+    for cell in ["92.168.100.101", ".2.3", " to 100"] {
+        assert_eq!(read(all(cell)).unwrap().train.shape().size(), 3, "{cell} is a category");
+    }
+}
+
+#[test]
+fn labels_that_are_equal_as_numbers_are_one_class() {
+    let labels = ["1", "1.0", "+1", "1e0", "01", "0", "-0", "0.0", "2,0", "2"];
+    let split = read(table("x;label", 20, |row| format!("{};{}", row % 3, labels[row % 10])));
+    assert_eq!(split.unwrap().train.class_names().len(), 3);
+
+    let floats: Vec<u8> = [0_f32, -0.0, 1.0, 1.0].iter().flat_map(|x| x.to_le_bytes()).collect();
+    let bytes = npz(&[
+        ("x", "|u1", "False", "(4,)", &[1, 2, 3, 4]),
+        ("y", "<f4", "False", "(4,)", &floats),
+    ]);
+    assert_eq!(
+        load(&Folder::new().source("set.npz", bytes), 1).unwrap().train.class_names(),
+        ["0", "1"]
+    );
+}
+
+#[test]
+fn idx_labels_counted_from_one_make_no_empty_class() {
+    let folder = Folder::new();
+    folder.write("train-images-idx3-ubyte", [0, 0, 8, 2, 0, 0, 0, 5, 0, 0, 0, 1, 1, 2, 3, 4, 5]);
+    folder.write("train-labels-idx1-ubyte", [0, 0, 8, 1, 0, 0, 0, 5, 1, 10, 2, 2, 10]);
+    let source = Source { source: folder.0.path().to_str().unwrap().into(), ..Source::default() };
+    assert_eq!(load(&source, 1).unwrap().train.class_names(), ["1", "2", "10"]);
+}
+
+/// The readings are Weka 3.6.14's, and so are the refusals but the last, where it drops the `2`.
+#[test]
+fn arff_is_tokenized_as_weka_does() {
+    let folder = Folder::new();
+    let arff = |rows: &str| {
+        let header = "@relation r\n@attribute n integer [1,9]\n@attribute s string\n\
+                      @attribute c {NA '?' \"a b\", 1, 1.0}\n@data ";
+        Table::read(folder.write("rows.arff", format!("{header}{rows}")).as_ref())
+    };
+    for (row, cells) in [
+        ("1,,x \t NA", ["1", "x", "NA"]),
+        ("?,'50% {a}','?' % note", ["?", "50% {a}", "'?'"]),
+        (r#"2,'it\'s\t\101\\',"a b",{1}"#, ["2", "it's\tA\\", "a b"]),
+        ("{1 x}", ["0", "x", "NA"]),
+        ("{0 3 1 x 2 1.0},", ["3", "x", "1.0"]),
+    ] {
+        let table = arff(row).unwrap();
+        assert_eq!([0, 1, 2].map(|column| table.category(0, column)), cells);
+    }
+    for (row, cause) in [
+        ("1,x,na", "\"na\" is not a declared value of \"c\""),
+        ("1,,NA", "this row has 2 values"),
+        ("1,x,a b", "this row has 4 values"),
+        ("{0 1, 0 2}", "index 0 is repeated"),
+        ("{3 1}", "\"3\" is not an attribute's index"),
+        ("{0 1", "is not closed"),
+        ("{0 1} 2", "expected the end of the line"),
+    ] {
+        let error = arff(row).unwrap_err().message;
+        assert!(error.contains("line 5: ") && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn what_arff_declares_beats_any_guess() {
+    let arff = |kind: &str| {
+        let header =
+            format!("@relation r\n@attribute x {kind}\n@attribute class {{NA,1,1.0}}\n@data");
+        table(&header, 12, |row| format!("{},{}", row % 2, ["NA", "1", "1.0"][row % 3]))
+    };
+    let split = read(arff("string")).unwrap();
+    assert_eq!(split.train.class_names(), ["1", "1.0", "NA"]);
+    assert_eq!(split.train.shape().size(), 2, "digits in a string are categories");
+    assert!(
+        refusal(arff("real").replace("\n0,", "\nlow,").replace("\n1,", "\nhigh,"))
+            .contains("\"low\" is not a number")
+    );
+    assert!(refusal(arff("date yyyy")).contains("dates are not read as numbers"));
+    assert!(refusal(arff("real {0.5}")).contains("line 2: this attribute has the weight"));
+}
+
+#[test]
+fn a_column_that_gives_the_label_away_is_refused() {
+    let class = |row: usize| row * 3 / 600;
+    let leaks: [(&dyn Fn(usize) -> String, &str); 4] = [
+        (&|row| (1000 + row + row / 3).to_string(), "it numbers the rows"),
+        (&|row| (10 * class(row)).to_string(), "it has one value in each class"),
+        (&|row| format!("k{}{}", class(row), row % 2), "each of its values goes with one class"),
+        (&|row| format!("k{}", class(row.max(2) % 599)), "each of its values goes with one class"),
+    ];
+    for (leak, cause) in leaks {
+        // 7 and 600 have no common factor, so this shuffles the rows.
+        let row = |line| line * 7 % 600;
+        let text = table("x,leak,label", 600, |line| {
+            format!("{},{},c{}", line % 11, leak(row(line)), class(row(line)))
+        });
+        let error = refusal(text);
+        assert!(
+            error.contains(&format!("column \"leak\" gives the label away, as {cause}")),
+            "{error}"
+        );
+    }
+    let copy = table("price,label", 30, |row| format!("{row}.5,{row}.5"));
+    assert!(refusal(copy).contains("the two are equal in every row"));
+    let small = table("kind,label", 20, |row| format!("k{0},c{0}", row % 2));
+    assert!(warnings(small).contains("column \"kind\" may give the label away"));
+
+    let labels: Vec<u8> = (0..60).map(|row| row % 2).collect();
+    let bytes =
+        npz(&[("x", "|u1", "False", "(60, 1)", &labels), ("y", "|u1", "False", "(60,)", &labels)]);
+    let folder = Folder::new();
+    let source = folder.source("set.npz", bytes);
+    assert!(load(&source, 1).unwrap_err().message.contains("set `keep = [1]`"));
+    assert!(load(&Source { keep: vec![Column::Number(1)], ..source }, 1).is_ok());
+}
+
+#[test]
+fn honest_columns_are_never_taken_for_leaks() {
+    use rand::RngExt;
+    for seed in 0..200 {
+        let rng = &mut stream(seed, 0);
+        let rows = rng.random_range(20..300);
+        let classes = rng.random_range(2..6);
+        let rare = rng.random_range(0.1..1.0);
+        let text = table("id,apart,count,colour,label", rows, |row| {
+            let class = match row {
+                ..10 => row % classes,
+                _ if rng.random_bool(rare) => rng.random_range(0..classes),
+                _ => 0,
+            };
+            // These two tell the classes apart without fail.
+            let apart = class as f64 + rng.random_range(0.0..0.5);
+            let count = 100 * class + row % 7;
+            format!("{row},{apart},{count},k{},c{class}", rng.random_range(0..12))
+        });
+        assert!(!warnings(text).contains("label away"), "seed {seed}");
+    }
+}
+
+#[test]
+fn an_archive_reports_infinities_and_the_arrays_that_it_leaves_out() {
+    let floats: Vec<u8> = [1.0, f32::INFINITY, 3.0].iter().flat_map(|x| x.to_le_bytes()).collect();
+    let x = |name| (name, "<f4", "False", "(3,)", &floats[..]);
+    let y = |name| (name, "|u1", "False", "(3,)", &[0_u8, 1, 0][..]);
+    let folder = Folder::new();
+    let source =
+        folder.source("set.npz", npz(&[x("x"), y("y"), x("x_test"), y("y_test"), x("x_val")]));
+    let split = load(&Source { scaling: Scaling::None, ..source }, 1).unwrap();
+    assert_eq!(features(&split.train), [1.0, 2.0, 3.0]);
+    assert!(
+        split.warnings[0].contains("\"x\", index 1: infinities are read as missing values (1 in")
+    );
+    assert!(split.warnings[2].ends_with("these arrays are not used: x_val"));
+
+    let long = npz(&[("x", "|u1", "False", "(2,)", &[1, 2, 3])]);
+    let error = load(&folder.source("set.npz", long), 1).unwrap_err().message;
+    assert!(error.contains("longer than its header says"), "{error}");
 }
 
 /// 1,000 training rows of 10 classes and 4 users.
