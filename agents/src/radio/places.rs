@@ -17,6 +17,8 @@ pub(super) struct Places {
     pub area: Area,
     pub edges: Vec<Point>,
     pub devices: Vec<Track>,
+    /// What the files have that is not used, or may be misread.
+    pub warnings: Vec<String>,
 }
 
 /// A place for each time.
@@ -25,14 +27,17 @@ type Knots = Vec<(f64, Point)>;
 impl Places {
     pub fn build(stage: &Stage) -> Result<Self, Problem> {
         let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
-        let mut frame = None;
+        let mut reader = Reader::default();
         let mut read = |key: &str, path: Option<&Path>, count, moving| {
             let Some(path) = path else { return Ok(None) };
             let problem = |message: String| Problem::new(format!("radio.{key}"), message);
             let table = stage.load(&path.to_string_lossy(), || {
                 Table::read(path).map_err(|error| problem(error.message))
             })?;
-            read_paths(&table, path, count, moving, &mut frame).map(Some).map_err(problem)
+            reader
+                .paths(&table, path, count, moving)
+                .map(Some)
+                .map_err(|error| problem(error.message))
         };
         let (edge_count, device_count) = (fleet.edges.count(), fleet.devices.count());
         let edges = read("edge_positions", settings.edge_positions.as_deref(), edge_count, false)?;
@@ -57,7 +62,8 @@ impl Places {
                 speed => Track::random_waypoint(start, area, speed, settings.pause.get(), rng),
             }
         };
-        Ok(Places { area, edges, devices: (0..device_count).map(track).collect() })
+        let devices = (0..device_count).map(track).collect();
+        Ok(Places { area, edges, devices, warnings: reader.warnings })
     }
 }
 
@@ -82,49 +88,98 @@ enum Frame {
     Degrees(LatLon),
 }
 
-/// The paths of the first `count` things in a file.
-fn read_paths(
-    table: &Table,
-    path: &Path,
-    count: usize,
-    moving: bool,
-    frame: &mut Option<Frame>,
-) -> Result<Vec<Knots>, String> {
-    let file = path.display();
-    let pair = |first: &[&str], second: &[&str]| table.find(first).zip(table.find(second));
-    let degrees = pair(&["latitude", "lat"], &["longitude", "lon", "lng", "long"]);
-    let metres = pair(&["x", "x_m", "easting"], &["y", "y_m", "northing"]);
-    let Some(pair) = degrees.or(metres) else {
-        return Err(format!(
-            "{file} needs a header that names `x` and `y` (metres), or `latitude` and `longitude`"
-        ));
-    };
-    if frame.is_some_and(|frame| matches!(frame, Frame::Degrees(_)) != degrees.is_some()) {
-        return Err(format!("{file} and the servers' file must both be in metres or in degrees"));
-    }
+/// Reads the files of one run, whose places share a frame.
+#[derive(Default)]
+struct Reader {
+    frame: Option<Frame>,
+    warnings: Vec<String>,
+}
 
-    let time = table.find(columns::TIME).filter(|_| moving);
-    // Without times, a column such as `id` is a label that the file happens to have.
-    let named = if time.is_some() { columns::DEVICE } else { &columns::DEVICE[..1] };
-    let subjects = match table.find(named).filter(|_| moving) {
-        Some(column) => columns::subjects(table, column, count).map_err(|error| error.message)?,
-        None if time.is_some() => return Err(format!("{file} has times but no `device` column")),
-        None => (0..table.len()).map(|row| vec![row]).collect(),
-    };
-    if time.is_none() && subjects.iter().any(|rows| rows.len() > 1) {
-        return Err(format!("{file} has several places for one device, but no `time_s` column"));
-    }
-    let placed = subjects.iter().take_while(|rows| !rows.is_empty()).count();
-    if placed < count {
+impl Reader {
+    /// The paths of the first `count` things in a file.
+    fn paths(
+        &mut self,
+        table: &Table,
+        path: &Path,
+        count: usize,
+        moving: bool,
+    ) -> Result<Vec<Knots>, Error> {
+        let refuse = |cause: &str| {
+            Err(Error { key: "source", message: format!("{} {cause}", path.display()) })
+        };
+        let pair = |first: &[&str], second: &[&str]| -> Result<_, Error> {
+            Ok(table.find_one(first)?.zip(table.find_one(second)?))
+        };
+        let degrees = pair(&["latitude", "lat"], &["longitude", "lon", "lng", "long"])?;
+        let metres = pair(&["x", "x_m", "easting"], &["y", "y_m", "northing"])?;
+        let Some(pair) = degrees.or(metres) else {
+            return refuse(
+                "needs a header that names `x` and `y` (metres), or `latitude` and `longitude`",
+            );
+        };
+        if self.frame.is_some_and(|frame| matches!(frame, Frame::Degrees(_)) != degrees.is_some()) {
+            return refuse("and the servers' file must both be in metres or in degrees");
+        }
+        if table.find(&["x"]).zip(table.find(&["y"])) == Some(pair) {
+            self.warnings.extend(check_metres(table, pair)?);
+        }
+
+        let find = |names| if moving { table.find_one(names) } else { Ok(None) };
+        let time = find(columns::TIME)?;
+        // Without times, a column such as `id` is a label that the file happens to have.
+        let device = find(if time.is_some() { columns::DEVICE } else { &columns::DEVICE[..1] })?;
+        let subjects = match device {
+            Some(column) => columns::subjects(table, column, count, time)?,
+            None if time.is_some() => return refuse("has times but no `device` column"),
+            None => (0..table.len()).map(|row| vec![row]).collect(),
+        };
         let group = if moving { "device" } else { "edge" };
-        return Err(format!("{file} has no place for {group}.{placed}, and there are {count}"));
+        let placed = subjects.iter().take_while(|rows| !rows.is_empty()).count();
+        if placed < count {
+            return refuse(&format!("has no place for {group}.{placed}, and there are {count}"));
+        }
+        let unread = columns::unread(table, &[Some(pair.0), Some(pair.1), time, device]);
+        let known = if moving {
+            "the columns are device, time_s and two coordinates"
+        } else {
+            "each row is the next server, and only its two coordinates count"
+        };
+        self.warnings.extend(columns::warnings(table, path, &unread, known));
+        self.warnings.extend(columns::surplus(table, &subjects, device, count, group));
+
+        let mut knot = |&row: &usize| {
+            let place = place(table, row, pair, degrees.is_some(), &mut self.frame)?;
+            Ok((columns::time_s(table, row, time)?, place))
+        };
+        subjects[..count].iter().map(|rows| rows.iter().map(&mut knot).collect()).collect()
     }
-    let mut knot = |&row: &usize| {
-        let place = place(table, row, pair, degrees.is_some(), frame)?;
-        Ok::<_, Error>((columns::time_s(table, row, time)?, place))
-    };
-    let paths = subjects[..count].iter().map(|rows| rows.iter().map(&mut knot).collect());
-    paths.collect::<Result<_, Error>>().map_err(|error| error.message)
+}
+
+/// Map programs write degrees under `X` and `Y`. This refuses the places that only make sense as
+/// degrees, and returns a warning for those that make more sense so.
+fn check_metres(table: &Table, (x, y): (usize, usize)) -> Result<Option<String>, Error> {
+    let point = |row| Some(Point::new(table.number(row, x).ok()?, table.number(row, y).ok()?));
+    let points = (0..table.len()).filter_map(point);
+    let Some(Area { min, max }) = Area::around(points.clone()) else { return Ok(None) };
+    let reach_x = min.x.abs().max(max.x.abs());
+    let reach_y = min.y.abs().max(max.y.abs());
+    if reach_x.max(reach_y) > 360.0 || reach_x.min(reach_y) > 90.0 {
+        return Ok(None);
+    }
+    let span = (max.x - min.x).max(max.y - min.y);
+    let cause = format!(
+        "this and column {} look like degrees, and as metres all lie within {span:.2} m; \
+         call them `longitude` and `latitude`, or `x_m` and `y_m` if they are metres",
+        table.describe(y)
+    );
+    let error = table.error(0, x, cause);
+    if 0.0 < span && span < 1.0 {
+        return Err(error);
+    }
+    let finer_than_mm = |metres: f64| (metres * 1e3 - (metres * 1e3).round()).abs() > 1e-6;
+    let precise = points.flat_map(|point| [point.x, point.y]).any(finer_than_mm);
+    // Metres are counted from a corner or the middle of the site, and degrees from far away.
+    Ok((precise && reach_x.max(reach_y) > 2.0 * span).then_some(error.message))
 }
 
 fn place(

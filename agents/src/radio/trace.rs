@@ -23,13 +23,32 @@ const UNTRACED: Condition =
     Condition { speed: 1.0, up_bps: f64::INFINITY, down_bps: f64::INFINITY, available: true };
 
 /// An unknown column with one of these in its name was meant to be read, so it is refused.
-/// Other columns are ignored.
-const NEAR_MISSES: [&str; 9] =
-    ["time", "speed", "cpu", "band", "link", "bps", "avail", "device", "client"];
+/// Other columns get a warning.
+const NEAR_MISSES: [&str; 12] = [
+    "time",
+    "speed",
+    "cpu",
+    "band",
+    "link",
+    "bps",
+    "avail",
+    "device",
+    "client",
+    "upload",
+    "download",
+    "throughput",
+];
 
-/// Profiles, each in order of time, that are dealt to the devices in turn.
+const COLUMNS: &str =
+    "the columns are device, time_s, speed, uplink_mbps, downlink_mbps and available";
+
 #[derive(Default)]
-pub(super) struct Trace(Vec<Vec<(Time, Condition)>>);
+pub(super) struct Trace {
+    /// Each in order of time. They are dealt to the devices in turn.
+    profiles: Vec<Vec<(Time, Condition)>>,
+    /// What the file has that is not used.
+    pub warnings: Vec<String>,
+}
 
 /// Where each value is in the file.
 struct Layout {
@@ -43,40 +62,42 @@ impl Trace {
     pub fn read(path: &Path, devices: usize) -> Result<Self, Problem> {
         let problem = |error: Error| Problem::new("radio.trace", error.message);
         let table = Table::read(path).map_err(problem)?;
+        let find = |names: &[&str]| table.find_one(names).map_err(problem);
         let layout = Layout {
-            speed: table.find(&["speed", "cpu_speed"]),
-            up: table.find(&["uplink_mbps", "up_mbps", "bandwidth_mbps"]),
-            down: table.find(&["downlink_mbps", "down_mbps", "bandwidth_mbps"]),
-            available: table.find(&["available", "availability", "online"]),
+            speed: find(&["speed", "cpu_speed"])?,
+            up: find(&["uplink_mbps", "up_mbps", "bandwidth_mbps"])?,
+            down: find(&["downlink_mbps", "down_mbps", "bandwidth_mbps"])?,
+            available: find(&["available", "availability", "online"])?,
         };
-        let (device, time) = (table.find(columns::DEVICE), table.find(columns::TIME));
+        let device = find(columns::DEVICE)?;
+        let time = find(columns::TIME)?;
         let values = [layout.speed, layout.up, layout.down, layout.available];
-        let known = [&[device, time][..], &values].concat();
-        let unread = table.names().iter().enumerate().filter(|name| !known.contains(&Some(name.0)));
-        let unknown = unread
-            .map(|(_, name)| name)
+        let unread = columns::unread(&table, &[&[device, time][..], &values].concat());
+        let unknown = (unread.iter().map(|&column| &table.names()[column]))
             .find(|name| NEAR_MISSES.iter().any(|word| name.to_lowercase().contains(word)));
         if unknown.is_some() || values == [None; 4] {
             let cause = match unknown {
                 Some(name) => format!("has an unknown column `{name}`"),
                 None => "has no header, or no column of values".to_owned(),
             };
-            return Err(Problem::new("radio.trace", format!("{} {cause}", path.display())).help(
-                "the columns are device, time_s, speed, uplink_mbps, downlink_mbps and available",
-            ));
+            let message = format!("{} {cause}", path.display());
+            return Err(Problem::new("radio.trace", message).help(COLUMNS));
         }
         let subjects = match device {
-            Some(column) => columns::subjects(&table, column, devices).map_err(problem)?,
+            Some(column) => columns::subjects(&table, column, devices, time).map_err(problem)?,
             None if time.is_some() => vec![(0..table.len()).collect()],
             None => (0..table.len()).map(|row| vec![row]).collect(),
         };
         let profiles = subjects.iter().map(|rows| layout.profile(&table, rows, time));
-        profiles.collect::<Result<_, _>>().map(Trace).map_err(problem)
+        let profiles = profiles.collect::<Result<_, _>>().map_err(problem)?;
+        let mut warnings = columns::warnings(&table, path, &unread, COLUMNS);
+        warnings.extend(columns::surplus(&table, &subjects, device, devices, "device"));
+        Ok(Trace { profiles, warnings })
     }
 
     /// A device's condition now, and when it next changes.
     pub fn at(&self, device: usize, now: Time) -> (Condition, Time) {
-        let Some(profile) = self.0.get(device % self.0.len().max(1)) else {
+        let Some(profile) = self.profiles.get(device % self.profiles.len().max(1)) else {
             return (UNTRACED, Time::NEVER);
         };
         let (past, future) = profile.split_at(profile.partition_point(|row| row.0 <= now));
