@@ -209,6 +209,7 @@ fn table(folder: &Path, normal: &str) -> String {
     let row = |row: usize| match row % 4 {
         0 => format!("udp;{};flood\n", 90_000 + row),
         1 => format!("tcp;;{normal}\n"),
+        _ if row % 16 == 2 => format!("udp;{};{normal}\n", 100 + row),
         _ => format!("tcp;{};{normal}\n", 100 + row),
     };
     let path = folder.join(format!("{normal}.csv"));

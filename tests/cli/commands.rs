@@ -37,7 +37,7 @@ fn the_stored_scenario_repeats_the_run_from_any_folder() {
     let home = tempfile::tempdir().unwrap();
     let (home, rows) = (
         home.path(),
-        (0..200).map(|n| format!("{},{},{}\n", n % 7, n % 2, ["even", "odd"][n % 2])),
+        (0..200).map(|n| format!("{},{},{}\n", n % 7, n % 4, ["even", "odd"][n % 2])),
     );
     fs::create_dir(home.join("study")).unwrap();
     fs::write(home.join("study/rows.csv"), "a,b,label\n".to_owned() + &rows.collect::<String>())

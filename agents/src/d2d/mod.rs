@@ -103,6 +103,9 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         ));
     }
     let field = Field::build(stage)?;
+    if let Ground::Measured(playback) = &field.ground {
+        playback.warnings().for_each(|warning| stage.warn(warning));
+    }
     let scored = scored_time(settings, &field, stage);
 
     Fleet::ratings(stage).transmitters_w.push(settings.signal.power.get());

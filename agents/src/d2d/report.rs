@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use edgetwin_runtime::{AgentId, FaultRecord, Simulation, Time};
 
-use super::field::Ground;
 use super::metrics::{
     DELIVERY_RATIO, HANDOVERS, LATENCY, ORPHANS, OUTAGE, RECONNECTION, RECOVERED, RECOVERY,
 };
@@ -21,14 +20,6 @@ pub(super) fn write(
 ) {
     let record: &Record = simulation.monitor();
     let scored = mesh.scored.start..mesh.scored.end.min(simulation.now() - DRAIN);
-    if let Ground::Measured(playback) = &mesh.field.ground
-        && playback.skipped > 0
-    {
-        results.warnings.push(format!(
-            "d2d.trace: skipped {} rows with no signal from -200 to under 0 dBm",
-            playback.skipped
-        ));
-    }
     if scored.is_empty() {
         return results
             .warnings

@@ -117,8 +117,7 @@ fn roc_chart(scored: &Scored, stages: &[(&str, StageScore)], in_use: Confusion) 
 
 fn recall_bars(scored: &Scored, stages: &[(&str, StageScore)]) -> Bars {
     let (Corpus { kinds, trained_on, .. }, counts) = (scored.corpus, scored.corpus.kinds.counts());
-    let is_attack =
-        |&kind: &usize| counts[kind] > 0 && kinds.names[kind] != scored.corpus.normal_label();
+    let is_attack = |&kind: &usize| counts[kind] > 0 && !scored.corpus.harmless[kind];
     let mut shown: Vec<usize> = (0..counts.len()).filter(is_attack).collect();
     shown.sort_by_key(|&kind| std::cmp::Reverse(counts[kind]));
     shown.truncate(KINDS_SHOWN);

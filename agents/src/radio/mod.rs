@@ -67,6 +67,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     settings.check(&fleet)?;
     stage.need_memory(memory_need(settings, &fleet))?;
     let terrain = Terrain::build(stage)?;
+    terrain.places.warnings.iter().chain(&terrain.trace.warnings).for_each(|text| stage.warn(text));
     let terrain: Fixed<Terrain> = stage.cast.fix(terrain);
     stage.provide(terrain.clone());
     stage.provide(WorstLink(terrain.worst_link()));

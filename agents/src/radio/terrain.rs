@@ -28,7 +28,7 @@ pub struct Terrain {
     /// The receivers' noise density.
     pub noise_w_per_hz: f64,
     pub(super) places: Places,
-    trace: Arc<Trace>,
+    pub(super) trace: Arc<Trace>,
     /// What each device heard when it was last asked, and when it measured that. It only saves time.
     heard: Vec<Mutex<(f64, Arc<[Heard]>)>>,
 }
