@@ -1,5 +1,7 @@
 //! The record of who was busy when.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{AgentId, Time};
@@ -42,19 +44,23 @@ pub struct Mark {
 /// Who was busy when, for the first nodes of each group, in bounded memory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Timeline {
-    /// The spans. Neighbours closer than the timeline's resolution are joined.
+    /// The spans. Those that begin in the same tick of the timeline's resolution may be joined.
     pub spans: Vec<Span>,
-    /// The first marks of the run.
+    /// When nodes had switched themselves off, as with a flat battery.
+    pub outages: Vec<(AgentId, Range<Time>)>,
+    /// The marks, or an even sample of them over the whole run.
     pub marks: Vec<Mark>,
-    /// The gap below which spans are joined. It doubles whenever there are too many spans.
+    /// How many marks were made.
+    pub marked: usize,
+    /// The length of a tick. It doubles whenever there are too many spans.
     resolution: Time,
 }
 
 impl Timeline {
     /// The timeline shows this many nodes of each group.
     pub const LANES: usize = 24;
-    const MOST_SPANS: usize = 8_192;
-    const MOST_MARKS: usize = 1_000;
+    const MOST_SPANS: usize = 32_768;
+    const MOST_MARKS: usize = 1_024;
 
     pub(crate) fn add_span(&mut self, span: Span) {
         self.spans.push(span);
@@ -63,11 +69,15 @@ impl Timeline {
         }
         self.spans.sort_by_key(|span| (span.agent, span.activity as u8, span.from));
         loop {
+            // Joining by ticks, and not by gaps, keeps steady work from becoming one span that
+            // hides every change of pace.
+            let tick = self.resolution.nanos().max(1);
+            let place = |span: &Span| (span.agent, span.activity, span.from.nanos() / tick);
             self.spans.dedup_by(|next, last| {
-                let joins = (next.agent, next.activity) == (last.agent, last.activity)
-                    && next.from <= last.until + self.resolution;
+                let joins = place(next) == place(last);
                 if joins {
-                    (last.until, last.busy) = (last.until.max(next.until), last.busy + next.busy);
+                    last.until = last.until.max(next.until);
+                    last.busy += next.busy;
                 }
                 joins
             });
@@ -78,10 +88,19 @@ impl Timeline {
         }
     }
 
+    pub(crate) fn add_outage(&mut self, agent: AgentId, off: Range<Time>) {
+        self.outages.push((agent, off));
+    }
+
     pub(crate) fn add_mark(&mut self, at: Time, agent: AgentId, label: &str) {
-        if self.marks.len() < Self::MOST_MARKS {
+        let stride = (self.marked + 1).div_ceil(Self::MOST_MARKS).next_power_of_two();
+        if self.marked.is_multiple_of(stride) {
+            if self.marks.len() == Self::MOST_MARKS {
+                self.marks = self.marks.drain(..).step_by(2).collect();
+            }
             self.marks.push(Mark { at, agent, label: label.to_owned() });
         }
+        self.marked += 1;
     }
 }
 
@@ -90,13 +109,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn joined_spans_keep_their_busy_time() {
-        let (mut timeline, busy) = (Timeline::default(), Time::from_micros(1));
-        for from in (0..20_000).map(Time::from_millis) {
-            let (agent, activity) = (AgentId(0), Activity::Sending);
-            timeline.add_span(Span { agent, activity, from, until: from + busy, busy });
+    fn joined_spans_keep_their_busy_time_and_a_change_of_pace() {
+        let mut timeline = Timeline::default();
+        for millis in 0..100_000 {
+            let from = Time::from_millis(millis);
+            let busy = Time::from_micros(if millis < 50_000 { 100 } else { 900 });
+            let activity = Activity::Sending;
+            timeline.add_span(Span { agent: AgentId(0), activity, from, until: from + busy, busy });
         }
         assert!(timeline.spans.len() < Timeline::MOST_SPANS);
-        assert_eq!(timeline.spans.iter().map(|span| span.busy.nanos()).sum::<u64>(), 20_000_000);
+        let busy_s = |seconds: Range<f64>| {
+            let within = timeline.spans.iter().filter(|span| seconds.contains(&span.from.secs()));
+            within.map(|span| span.busy.secs()).sum::<f64>()
+        };
+        assert!((busy_s(0.0..100.0) - 50.0).abs() < 1e-6);
+        assert!((busy_s(0.0..50.0) - 5.0).abs() < 0.01);
+    }
+
+    #[test]
+    fn marks_are_kept_evenly_over_the_whole_run() {
+        let mut timeline = Timeline::default();
+        (0..5_000).for_each(|at| timeline.add_mark(Time::from_nanos(at), AgentId(0), ""));
+        assert_eq!(timeline.marked, 5_000);
+        assert!(timeline.marks.iter().map(|mark| mark.at.nanos()).eq((0..5_000).step_by(8)));
     }
 }
