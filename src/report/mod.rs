@@ -1,13 +1,18 @@
 //! A run's `report.html`, which holds nothing that depends on the machine.
 
 mod draw;
+mod faults;
+pub(crate) mod gaps;
+mod logged;
 mod metrics;
 pub(crate) mod number;
 mod page;
 mod timeline;
 
-pub(crate) use draw::thin::thinned;
-use edgetwin_agents::figure::{Axis, Chart, Content, Figure, Logged, Series, Table};
+pub(crate) use draw::chart::unflattened;
+pub(crate) use draw::scale::far_apart;
+pub(crate) use draw::thin::{sampled, stretches, thinned};
+use edgetwin_agents::figure::{Content, Figure, Table};
 use edgetwin_agents::scenario::Scenario;
 use edgetwin_runtime::Metric;
 pub(crate) use metrics::{headline_order, headlines, unit_of};
@@ -24,14 +29,15 @@ pub(crate) fn render(scenario: &Scenario, outcome: &Outcome) -> String {
     let summary = &outcome.summary;
     let figures = outcome.figures.iter().filter_map(|figure| match &figure.content {
         Content::Logged(logged) => {
-            Some(Figure { content: chart(logged, outcome)?.into(), ..figure.clone() })
+            Some(Figure { content: logged::chart(logged, outcome)?.into(), ..figure.clone() })
         }
         _ => Some(figure.clone()),
     });
     let mut figures: Vec<_> = figures.collect();
     figures.sort_by_key(|figure| supporting_rank(&figure.section));
-    let figures =
-        figures.into_iter().chain(timeline::figures(outcome)).chain([metrics_table(outcome)]);
+    figures.extend(timeline::figure(outcome));
+    figures.extend(faults::table(outcome));
+    figures.push(metrics_table(outcome));
     let page = Page {
         kind: "run",
         title: scenario.header.name.clone().unwrap_or_default(),
@@ -46,7 +52,8 @@ pub(crate) fn render(scenario: &Scenario, outcome: &Outcome) -> String {
             ("Digest", summary.digest.clone()),
         ],
         tiles: tiles(outcome),
-        figures: figures.collect(),
+        duration_s: summary.virtual_time_s,
+        figures,
         scenario: scenario.to_toml(),
     };
     page.html()
@@ -65,15 +72,9 @@ fn metrics_table(outcome: &Outcome) -> Figure {
     Figure::new("Metrics", "Final values", table)
 }
 
-/// The chart that `logged` asks for, unless the run has no rows for it.
-fn chart(logged: &Logged, outcome: &Outcome) -> Option<Chart> {
-    let mut chart = Chart::new(Axis::time(), logged.y.clone());
-    for (metric, legend) in &logged.metrics {
-        let points = outcome.metrics.series(metric).map(|row| (row.at.secs(), row.value));
-        let series = Series::new(legend, logged.stroke, points);
-        if !series.points.is_empty() {
-            chart = chart.series(series);
-        }
-    }
-    (!chart.series.is_empty()).then_some(chart)
+/// Settings under which a property test tries the same cases every time.
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, ..Default::default() }
 }

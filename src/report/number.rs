@@ -56,11 +56,16 @@ pub fn number(value: f64) -> String {
         return if value.is_finite() { "0".into() } else { value.to_string() };
     }
     if !(1e-4..1e12).contains(&value.abs()) {
-        let text = format!("{value:.2e}");
-        let (digits, exponent) = text.split_once('e').expect("the format has an exponent");
-        return format!("{}e{exponent}", without_trailing_zeros(digits));
+        return scientific(value);
     }
     without_trailing_zeros(&fixed(value, decimals(value, 4))).into()
+}
+
+/// Three significant digits and a power of ten.
+pub fn scientific(value: f64) -> String {
+    let text = format!("{value:.2e}");
+    let (digits, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+    format!("{}e{exponent}", without_trailing_zeros(digits))
 }
 
 /// How many decimals show `digits` significant digits of `value`.

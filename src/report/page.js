@@ -53,18 +53,24 @@ function pointsNear(svg, event) {
 
 function markPoint(svg, point) {
   const dot = svg.appendChild(document.createElementNS(svg.namespaceURI, "circle"));
-  const colour = point.curve.getAttribute("stroke");
+  const colour = point.curve.getAttribute("fill");
   const attributes = { class: "cursor", cx: point.x, cy: point.y, r: 4.5, fill: colour, stroke: "white" };
   for (const [name, value] of Object.entries(attributes)) dot.setAttribute(name, value);
   return { colour, text: `${point.curve.dataset.series}: ${point.value} at ${point.place}` };
 }
 
+// Saves the widest drawing in its light colours, whatever the window shows.
 function save(figure) {
   const svg = figure.querySelector("svg").cloneNode(true);
   for (const element of svg.querySelectorAll("*")) {
     for (const name of Object.keys(element.dataset)) delete element.dataset[name];
   }
   const title = figure.querySelector("h3").textContent;
+  const caption = figure.querySelector("figcaption").textContent.trim();
+  for (const [name, text] of [["desc", caption], ["title", title]]) {
+    svg.prepend(document.createElementNS(svg.namespaceURI, name));
+    svg.firstChild.append(text);
+  }
   const link = document.createElement("a");
   link.download = `${title.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-")}.svg`;
   link.href = URL.createObjectURL(new Blob([new XMLSerializer().serializeToString(svg)], { type: "image/svg+xml" }));

@@ -5,10 +5,13 @@ use minijinja::value::Serde;
 use minijinja::{Environment, Value};
 use serde::Serialize;
 
-use super::draw::{self, Drawing};
+use super::draw::palette::{Palette, dark_rules};
+use super::draw::{self, Canvas, Drawing};
 
-const HALF_WIDTH: f64 = 540.0;
-const FULL_WIDTH: f64 = 1134.0;
+/// A figure is drawn in several widths, and the style sheet shows the one that suits the window or
+/// the paper, so that its text stays legible.
+const HALF_WIDTHS: &[f64] = &[540.0, 340.0];
+const FULL_WIDTHS: &[f64] = &[1134.0, 680.0, 340.0];
 const MOST_TABLE_ROWS: usize = 500;
 
 /// What a report says. All of its text is escaped on the way into the page.
@@ -24,6 +27,8 @@ pub struct Page {
     /// Named values, in small print under the title.
     pub facts: Vec<(&'static str, String)>,
     pub tiles: Vec<Tile>,
+    /// The virtual time that every axis of time covers.
+    pub duration_s: f64,
     #[serde(skip)]
     pub figures: Vec<Figure>,
     /// The resolved scenario.
@@ -44,13 +49,14 @@ struct Section<'a> {
     cards: Vec<Card<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Card<'a> {
     title: &'a str,
     caption: &'a str,
     notes: Vec<String>,
     wide: bool,
-    svg: String,
+    /// The widest first.
+    drawings: Vec<String>,
     header: &'a [String],
     rows: &'a [Vec<String>],
     numeric: Vec<bool>,
@@ -63,10 +69,16 @@ impl Page {
             page: &'a Page,
             sections: Vec<Section<'a>>,
             style: &'a str,
+            dark_rules: String,
             script: &'a str,
         }
-        let (style, script) = (include_str!("page.css"), include_str!("page.js"));
-        let context = Context { page: self, sections: self.sections(), style, script };
+        let context = Context {
+            page: self,
+            sections: self.sections(),
+            style: include_str!("page.css"),
+            dark_rules: dark_rules(),
+            script: include_str!("page.js"),
+        };
         // The template's name ends in `.html`, which is what turns escaping on.
         Environment::new()
             .render_named_str("page.html", include_str!("page.html"), Value::from(Serde(&context)))
@@ -74,6 +86,8 @@ impl Page {
     }
 
     fn sections(&self) -> Vec<Section<'_>> {
+        let palette = Palette::new(&self.figures.iter().map(coloured_names).collect::<Vec<_>>());
+        let canvas = |width| Canvas { width, palette: &palette, duration_s: self.duration_s };
         let mut sections: Vec<Section> = Vec::new();
         for Figure { section: name, .. } in &self.figures {
             if sections.iter().any(|section| section.name == name) {
@@ -83,7 +97,8 @@ impl Page {
             // Narrow figures stand in pairs, so one without a partner takes the whole row.
             let rows = figures.chunk_by(|a, b| !needs_a_row(a) && !needs_a_row(b));
             let pairs = rows.flat_map(|narrow| narrow.chunks(2));
-            let cards = pairs.flat_map(|pair| pair.iter().map(|f| card(f, pair.len() == 1)));
+            let cards =
+                pairs.flat_map(|pair| pair.iter().map(|f| card(f, pair.len() == 1, canvas)));
             sections.push(Section { name, cards: cards.collect() });
         }
         sections
@@ -101,24 +116,42 @@ fn needs_a_row(figure: &Figure) -> bool {
     }
 }
 
-fn card(figure: &Figure, wide: bool) -> Card<'_> {
-    let width = if wide { FULL_WIDTH } else { HALF_WIDTH };
-    let (mut header, mut rows, mut numeric): (&[_], &[_], _) = (&[], &[], Vec::new());
-    let Drawing { svg, notes } = match &figure.content {
-        Content::Chart(chart) => draw::chart::draw(chart, width),
-        Content::Bars(bars) => draw::bars::draw(bars, width),
-        Content::Matrix(matrix) => draw::matrix::draw(matrix, width),
-        Content::Map(map) => draw::map::draw(map, width),
-        Content::Lanes(lanes) => draw::lanes::draw(lanes, width),
+fn coloured_names(figure: &Figure) -> Vec<&str> {
+    match &figure.content {
+        Content::Chart(chart) => draw::chart::names(chart),
+        Content::Bars(bars) => draw::bars::names(bars),
+        Content::Map(map) => draw::map::names(map),
+        Content::Lanes(lanes) => draw::lanes::names(lanes),
+        Content::Matrix(_) | Content::Table(_) | Content::Logged(_) => Vec::new(),
+    }
+}
+
+fn card<'a, 'b>(figure: &'a Figure, wide: bool, canvas: impl Fn(f64) -> Canvas<'b>) -> Card<'a> {
+    let mut card = Card { title: &figure.title, caption: &figure.caption, wide, ..Card::default() };
+    if let Content::Table(table) = &figure.content {
+        let mut drawing = Drawing::default();
+        let rows = drawing.first(&table.rows, MOST_TABLE_ROWS, "rows");
+        let numeric = numeric_columns(table);
+        return Card { header: &table.header, rows, numeric, notes: drawing.notes, ..card };
+    }
+    for &width in if wide { FULL_WIDTHS } else { HALF_WIDTHS } {
+        let Drawing { svg, notes } = drawn(&figure.content, &canvas(width));
+        card.drawings.push(svg);
+        card.notes = notes;
+    }
+    card
+}
+
+fn drawn(content: &Content, canvas: &Canvas) -> Drawing {
+    match content {
+        Content::Chart(chart) => draw::chart::draw(chart, canvas),
+        Content::Bars(bars) => draw::bars::draw(bars, canvas),
+        Content::Matrix(matrix) => draw::matrix::draw(matrix, canvas.width),
+        Content::Map(map) => draw::map::draw(map, canvas),
+        Content::Lanes(lanes) => draw::lanes::draw(lanes, canvas),
+        Content::Table(_) => unreachable!("a table is written as text"),
         Content::Logged(_) => unreachable!("logged metrics become charts before they are drawn"),
-        Content::Table(table) => {
-            let mut drawing = Drawing::default();
-            (header, numeric) = (&table.header, numeric_columns(table));
-            rows = drawing.first(&table.rows, MOST_TABLE_ROWS, "rows");
-            drawing
-        }
-    };
-    Card { title: &figure.title, caption: &figure.caption, notes, wide, svg, header, rows, numeric }
+    }
 }
 
 /// Which columns hold nothing but numbers and gaps.

@@ -1,69 +1,85 @@
-//! The report's account of what happened when: faults, marks, and who was busy.
+//! The report's picture of what every kind of agent was doing, and when.
 
 use std::collections::BTreeMap;
 
-use edgetwin_agents::figure::{Figure, Interval, Lanes, Table};
+use edgetwin_agents::figure::{Figure, Interval, Lanes};
 use edgetwin_agents::scenario::FaultKind;
-use edgetwin_runtime::{Activity, AgentId, FaultRecord, Timeline};
+use edgetwin_runtime::{Activity, AgentId, FaultRecord, Time, Timeline};
 
-use super::number::{number, quantity};
-use crate::{FaultSummary, Outcome};
+use super::draw::lanes::MOST_MARKS;
+use super::{faults, sampled};
+use crate::Outcome;
 
-const SECTION: &str = "Timeline";
+pub(super) const SECTION: &str = "Timeline";
 const MOST_FAULT_LANES: usize = 12;
 const MOST_AGENT_LANES: usize = 40;
 
-pub(super) fn figures(outcome: &Outcome) -> impl Iterator<Item = Figure> {
-    [lanes(outcome), fault_table(outcome)].into_iter().flatten()
-}
-
-fn begun(outcome: &Outcome) -> impl Iterator<Item = (&FaultSummary, &FaultRecord)> {
-    let faults = outcome.summary.faults.iter().zip(&outcome.faults);
-    faults.filter_map(|(fault, record)| Some((fault, record.as_ref()?)))
-}
-
-fn lanes(outcome: &Outcome) -> Option<Figure> {
-    let end = outcome.summary.virtual_time_s;
-    let interval = |from: f64, until: f64, state: &str| Interval::new(from, until.min(end), state);
+pub(super) fn figure(outcome: &Outcome) -> Option<Figure> {
+    let Outcome { timeline, roster, summary, .. } = outcome;
+    let faults: Vec<_> = begun(outcome).collect();
+    let mut doings = doings(outcome);
+    if doings.is_empty() && faults.is_empty() && timeline.marks.is_empty() {
+        return None;
+    }
     let mut lanes = Lanes::new();
-    for (fault, record) in begun(outcome).take(MOST_FAULT_LANES) {
-        let in_force = interval(record.from.secs(), record.until.secs(), "fault in force");
-        lanes = lanes.lane(format!("{}: {}", fault.kind, fault.target), [in_force]);
+    for (kind, record) in faults.iter().take(MOST_FAULT_LANES) {
+        let name = format!("{kind}: {}", faults::names(&record.targets, roster, 2));
+        lanes = lanes.lane(name, [interval(outcome, record.from, record.until, "fault in force")]);
     }
+    let agents = shown_agents(outcome, |agent| doings.contains_key(agent));
+    for agent in &agents {
+        let waiting = interval(outcome, Time::ZERO, Time::NEVER, "waiting");
+        let doings = doings.remove(agent).unwrap_or_default();
+        lanes = lanes.lane(roster.name(*agent), [waiting].into_iter().chain(doings));
+    }
+    for mark in sampled(&timeline.marks, MOST_MARKS) {
+        lanes = lanes.mark(mark.at.secs(), format!("{} ({})", mark.label, roster.name(mark.agent)));
+    }
+    let marks = lanes.marks.len();
+    let figure = Figure::new(SECTION, "Who was computing, sending or waiting", lanes)
+        .caption("Sending covers computing where an agent does both, and takes no time on a link of unlimited rate.")
+        .showing(agents.len(), summary.agents, "agents, from the first of each kind")
+        .showing(MOST_FAULT_LANES, faults.len(), "faults that began")
+        .showing(marks, timeline.marked, "marks, spread evenly");
+    Some(figure)
+}
 
-    let mut busy = BTreeMap::<AgentId, Vec<Interval>>::new();
-    for span in &outcome.timeline.spans {
-        let state = if span.activity == Activity::Computing { "computing" } else { "sending" };
-        let share = span.busy.secs() / (span.until - span.from).secs();
-        let span_s = interval(span.from.secs(), span.until.secs(), state);
-        busy.entry(span.agent).or_default().push(span_s.filling(share));
-    }
-    let agents = shown_agents(outcome, |agent| busy.contains_key(agent));
-    for &agent in &agents {
-        let outages = begun(outcome).filter(|(fault, record)| {
-            matches!(fault.kind, FaultKind::Crash | FaultKind::Panic)
-                && record.targets.contains(agent)
-        });
-        let down = outages.map(|(_, down)| interval(down.from.secs(), down.until.secs(), "down"));
-        let busy = busy.remove(&agent).unwrap_or_default();
-        let spans = [interval(0.0, end, "waiting")].into_iter().chain(busy).chain(down);
-        lanes = lanes.lane(outcome.roster.name(agent), spans);
-    }
-    for mark in &outcome.timeline.marks {
-        let name = format!("{} ({})", mark.label, outcome.roster.name(mark.agent));
-        lanes = lanes.mark(mark.at.secs(), name);
-    }
+fn begun(outcome: &Outcome) -> impl Iterator<Item = (FaultKind, &FaultRecord)> {
+    let faults = outcome.summary.faults.iter().zip(&outcome.faults);
+    faults.filter_map(|(fault, record)| Some((fault.kind, record.as_ref()?)))
+}
 
-    let mut caption = "In a long run, neighbouring spells of the same work are joined.".to_owned();
-    if agents.len() < outcome.summary.agents {
-        let all = number(outcome.summary.agents as f64);
-        caption =
-            format!("{} of {all} agents, from the first of each kind. {caption}", agents.len());
+/// The part of a stretch of time that lies within the run.
+fn interval(outcome: &Outcome, from: Time, until: Time, state: &str) -> Interval {
+    Interval::new(from.secs(), until.secs().min(outcome.summary.virtual_time_s), state)
+}
+
+/// What each agent on the timeline did other than wait, with each state after those that it covers.
+fn doings(outcome: &Outcome) -> BTreeMap<AgentId, Vec<Interval>> {
+    let mut doings = BTreeMap::<AgentId, Vec<Interval>>::new();
+    let mut add = |agent, interval| doings.entry(agent).or_default().push(interval);
+    let recorded =
+        || outcome.roster.groups().flat_map(|(_, group)| group.ids().take(Timeline::LANES));
+    let struck = |kinds: &'static [FaultKind], state| {
+        let faults = begun(outcome).filter(move |(kind, _)| kinds.contains(kind));
+        faults.flat_map(move |(_, fault)| {
+            let victims = recorded().filter(|&agent| fault.targets.contains(agent));
+            victims.map(move |agent| (agent, interval(outcome, fault.from, fault.until, state)))
+        })
+    };
+    struck(&[FaultKind::Pause], "paused").for_each(|(agent, paused)| add(agent, paused));
+    for (activity, state) in [(Activity::Computing, "computing"), (Activity::Sending, "sending")] {
+        for span in outcome.timeline.spans.iter().filter(|span| span.activity == activity) {
+            let share = span.busy.secs() / (span.until - span.from).secs();
+            add(span.agent, interval(outcome, span.from, span.until, state).filling(share));
+        }
     }
-    let eventful = !(outcome.timeline.spans.is_empty() && lanes.marks.is_empty());
-    (eventful || begun(outcome).next().is_some()).then(|| {
-        Figure::new(SECTION, "Who was computing, sending or waiting", lanes).caption(caption)
-    })
+    struck(&[FaultKind::Crash, FaultKind::Panic], "down")
+        .for_each(|(agent, down)| add(agent, down));
+    for (agent, off) in &outcome.timeline.outages {
+        add(*agent, interval(outcome, off.start, off.end, "down"));
+    }
+    doings
 }
 
 /// The first agents of each group; in a large group, those that did something come first.
@@ -79,19 +95,4 @@ fn shown_agents(outcome: &Outcome, busy: impl Fn(&AgentId) -> bool) -> Vec<Agent
         agents
     });
     chosen.collect()
-}
-
-fn fault_table(outcome: &Outcome) -> Option<Figure> {
-    let end = outcome.summary.virtual_time_s;
-    let mut table = Table::new(["Fault", "Target", "Agents", "From", "Until", "Hits"]);
-    for (fault, record) in outcome.summary.faults.iter().zip(&outcome.faults) {
-        let [agents, from, until] = record.as_ref().map_or(["–"; 3].map(String::from), |record| {
-            let (from, until) = (record.from.secs(), record.until.secs().min(end));
-            [number(record.targets.count() as f64), quantity(from, "s"), quantity(until, "s")]
-        });
-        let (kind, hits) = (fault.kind.to_string(), number(fault.hits as f64));
-        table = table.row([kind, fault.target.clone(), agents, from, until, hits]);
-    }
-    let caption = "A hit is an agent crashed, or a message, event or job affected.";
-    (!table.rows.is_empty()).then(|| Figure::new(SECTION, "Faults", table).caption(caption))
 }

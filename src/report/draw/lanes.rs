@@ -1,69 +1,80 @@
-//! Rows of coloured intervals over time.
+//! Rows of states over time, all drawn by one rule: a colour's height is its share of the time.
+
+use std::fmt::Write;
 
 use edgetwin_agents::figure::{Axis, Interval, Lanes};
 
+use super::palette::{FAINT_INK, INK, Palette};
+use super::rows::RowNames;
 use super::scale::{AXIS_HEIGHT, Scale, extent};
-use super::svg::{FAINT_INK, INK, Style, Svg, colour, text_width};
+use super::svg::{Style, Svg, Swatch};
+use super::text::text_width;
 use super::thin::sampled;
-use super::{Drawing, RowNames};
+use super::{Canvas, Drawing};
 
 const MOST_LANES: usize = 64;
-const MOST_MARKS: usize = 200;
-const MOST_STATES: usize = 24;
-/// How many intervals are drawn one by one, over all lanes.
-const INTERVALS: usize = 2400;
-const IDLE: &str = "#e3e7ec";
-/// States that look the same in every report.
-const KNOWN_STATES: [(&str, &str); 6] = [
-    ("waiting", IDLE),
-    ("idle", IDLE),
-    ("computing", "#0072b2"),
-    ("sending", "#e69f00"),
-    ("down", "#c62828"),
-    ("fault in force", "#7b52ab"),
-];
+pub const MOST_MARKS: usize = 100;
+/// The width in pixels of the stretches of time whose shares are drawn.
+const SLICE_WIDTH: f64 = 2.0;
+/// An interval of this many pixels is wide enough to point at.
+const POINTABLE: f64 = 12.0;
 
-pub fn draw(lanes: &Lanes, width: f64) -> Drawing {
+/// The states that need a colour, in order of appearance.
+pub fn names(lanes: &Lanes) -> Vec<&str> {
+    states(lanes.lanes.iter().take(MOST_LANES).flat_map(|lane| &lane.1), Palette::SIZE)
+}
+
+fn states<'a>(intervals: impl Iterator<Item = &'a Interval>, most: usize) -> Vec<&'a str> {
+    let mut states = Vec::new();
+    for span in intervals.filter(|span| lasts(span)) {
+        if states.len() < most && !states.contains(&span.state.as_str()) {
+            states.push(span.state.as_str());
+        }
+    }
+    states
+}
+
+fn lasts(span: &Interval) -> bool {
+    (span.end_s - span.start_s).is_finite() && span.start_s < span.end_s && span.share > 0.0
+}
+
+pub fn draw(lanes: &Lanes, &Canvas { width, palette, duration_s }: &Canvas) -> Drawing {
     let mut drawing = Drawing::default();
     let shown = drawing.first(&lanes.lanes, MOST_LANES, "lanes");
     let intervals = || shown.iter().flat_map(|lane| &lane.1).filter(|span| lasts(span));
-    let states = state_colours(intervals());
+    let mut states = states(intervals(), Palette::SIZE + 1);
+    if states.len() > Palette::SIZE {
+        states.pop();
+        drawing.note(&format!("States after the first {} are left blank.", states.len()));
+    }
 
-    let mut svg = Svg::new(width);
-    let top = svg.legend(states.iter().copied()) + if lanes.marks.is_empty() { 6.0 } else { 22.0 };
-    let pitch = (300.0 / shown.len().max(1) as f64).clamp(14.0, 26.0);
-    let bottom = top + pitch * shown.len() as f64;
     let names = RowNames::new(shown.iter().map(|lane| &*lane.0), width);
     let times = intervals().flat_map(|span| [span.start_s, span.end_s]);
-    let times = times.chain(lanes.marks.iter().map(|mark| mark.0));
+    let times = times.chain(lanes.marks.iter().map(|mark| mark.0)).chain([0.0, duration_s]);
     let axis = Axis { range: extent(times), ..Axis::time() };
-    let time = Scale::new(&axis, [], width / 80.0).between(names.width, width - 22.0);
-    time.draw_below(&mut svg, top, bottom);
-    names.draw(&mut svg, top, pitch);
+    let right = width - 14.0;
+    let time = Scale::new(&axis, [], (right - names.width) / 50.0).between(names.width, right);
+    let shares: Vec<_> = shown.iter().map(|lane| Shares::of(&lane.1, &states, &time)).collect();
+    states
+        .retain(|state| shares.iter().any(|lane| lane.states.iter().any(|seen| seen.0 == *state)));
 
-    let crowded = intervals().count() > INTERVALS;
-    for (row, (name, spans)) in shown.iter().enumerate() {
-        let (upper, lower) = (top + pitch * row as f64 + 1.5, top + pitch * (row + 1) as f64 - 1.5);
-        let joined = spans.iter().any(|span| span.share < 0.9);
-        if joined || (crowded && spans.len() > INTERVALS / shown.len()) {
-            drawing
-                .note("Where intervals are too many to draw, a bar's height is a share of time.");
-            let slices = (INTERVALS * 2 / shown.len()).min(300);
-            shares(&mut svg, spans, &states, &time, slices, (upper, lower));
-            continue;
-        }
-        for span in spans.iter().filter(|span| lasts(span)) {
-            let colour = states.iter().find(|state| state.0 == span.state).map_or(INK, |s| s.1);
-            let (from, to) = (time.at(span.start_s), time.at(span.end_s));
-            let (start, length) = (time.show(span.start_s), time.show(span.end_s - span.start_s));
-            let tip = format!("{name}: {}\n{length} from {start}", span.state);
-            svg.rectangle(
-                (from, upper),
-                (to.max(from + 0.6), lower),
-                Style::fill(colour).tip(&tip),
-            );
-        }
+    let mut svg = Svg::new(width);
+    let legend = states.iter().map(|&state| (state, Swatch::Square(palette.colour(state))));
+    let top = svg.legend(legend) + if lanes.marks.is_empty() { 6.0 } else { 24.0 };
+    let pitch = (300.0 / shown.len().max(1) as f64).clamp(15.0, 26.0).floor();
+    let height = |row| names.height(row).max(pitch);
+    let bottom = top + (0..shown.len()).map(height).sum::<f64>();
+    time.draw_below(&mut svg, top, bottom);
+    let mut upper = top;
+    for (row, ((name, spans), shares)) in shown.iter().zip(&shares).enumerate() {
+        let middle = upper + height(row) / 2.0;
+        let lane = Lane { name, time: &time, top: middle - pitch / 2.0 + 1.0, height: pitch - 3.0 };
+        names.name(&mut svg, row, middle);
+        lane.stack(&mut svg, shares, palette);
+        lane.tips(&mut svg, spans);
+        upper += height(row);
     }
+    drawing.note("A colour's height is its share of the time there, and at least a pixel.");
     if lanes.marks.len() > MOST_MARKS {
         drawing.note(&format!("{MOST_MARKS} of {} marks are drawn.", lanes.marks.len()));
     }
@@ -71,81 +82,126 @@ pub fn draw(lanes: &Lanes, width: f64) -> Drawing {
     drawing.with(svg.finish(bottom + AXIS_HEIGHT))
 }
 
-fn lasts(span: &Interval) -> bool {
-    (0.0..f64::INFINITY).contains(&(span.end_s - span.start_s))
-}
-
-/// The states in order of appearance, each with its colour.
-fn state_colours<'a>(intervals: impl Iterator<Item = &'a Interval>) -> Vec<(&'a str, &'a str)> {
-    let mut states = Vec::new();
-    for span in intervals {
-        if states.len() < MOST_STATES && !states.contains(&span.state.as_str()) {
-            states.push(span.state.as_str());
-        }
-    }
-    let known = |state: &str| KNOWN_STATES.iter().find(|known| known.0 == state).map(|k| k.1);
-    let taken: Vec<_> = states.iter().filter_map(|state| known(state)).collect();
-    let mut free = (0..).map(colour).filter(|colour| !taken.contains(colour));
-    let coloured = |state| (state, known(state).or_else(|| free.next()).unwrap_or(INK));
-    states.into_iter().map(coloured).collect()
-}
-
-/// Stacks the share that each state has of each of `slices` equal stretches of time.
-fn shares(
-    svg: &mut Svg,
-    spans: &[Interval],
-    states: &[(&str, &str)],
-    time: &Scale,
+/// The share that each of a lane's states has of each of many equal slices of time.
+struct Shares<'a> {
     slices: usize,
-    (upper, lower): (f64, f64),
-) {
-    let (left, right) = time.pixels;
-    let slice_width = (right - left) / slices as f64;
-    let mut stacked = vec![0.0_f64; slices];
-    let mut layers = Vec::new();
-    for (state, colour) in states {
-        let spans = spans.iter().filter(|span| span.state == *state && lasts(span));
-        if spans.clone().next().is_none() {
-            continue;
-        }
-        if *colour == IDLE {
-            svg.rectangle((left, upper), (right, lower), Style::fill(IDLE));
-            continue;
-        }
+    /// The states that show in any slice, in order of appearance.
+    states: Vec<(&'a str, Vec<f64>)>,
+}
+
+impl<'a> Shares<'a> {
+    /// Less than this is the rounding error of a state that has been covered.
+    const LEAST: f64 = 1e-9;
+
+    fn of(spans: &'a [Interval], drawn: &[&str], time: &Scale) -> Self {
+        let (left, right) = time.pixels;
+        let slices = ((right - left) / SLICE_WIDTH).max(1.0) as usize;
+        let spans = spans.iter().filter(|span| lasts(span) && drawn.contains(&&*span.state));
+        let mut states: Vec<_> = states(spans.clone(), drawn.len())
+            .into_iter()
+            .map(|state| (state, vec![0.0; slices]))
+            .collect();
         for span in spans {
-            let [from, to] =
-                [span.start_s, span.end_s].map(|at| (time.at(at) - left) / slice_width);
-            let touched =
-                stacked.iter_mut().enumerate().take(to.ceil() as usize).skip(from as usize);
-            for (slice, share) in touched {
-                *share += span.share * (to.min(slice as f64 + 1.0) - from.max(slice as f64));
+            let own = states.iter().position(|state| state.0 == span.state).expect("it was listed");
+            let [from, to] = [span.start_s, span.end_s]
+                .map(|at| (time.at(at) - left) / (right - left) * slices as f64);
+            for slice in from as usize..(to.ceil() as usize).min(slices) {
+                let overlap = to.min(slice as f64 + 1.0) - from.max(slice as f64);
+                let share = span.share * overlap;
+                // A later interval lies on top, so what does not fit is taken from earlier states.
+                let mut excess =
+                    states.iter().map(|state| state.1[slice]).sum::<f64>() + share - 1.0;
+                for (_, shares) in &mut states {
+                    let covered = excess.min(shares[slice]).max(0.0);
+                    shares[slice] -= covered;
+                    excess -= covered;
+                }
+                states[own].1[slice] += share;
             }
         }
-        let (mut outline, mut level) = (Vec::new(), lower);
-        for (slice, share) in stacked.iter().chain(&[0.0]).enumerate() {
-            let x = left + slice_width * slice as f64;
-            let next = upper.max(lower - ((lower - upper) * share).ceil());
-            if next != level {
-                outline.extend([(x, level), (x, next)]);
-                level = next;
-            }
-        }
-        layers.push((outline, Style::fill(colour).tip(state)));
+        states.retain(|(_, shares)| shares.iter().any(|&share| share > Self::LEAST));
+        Self { slices, states }
     }
-    // Each outline includes those before it, so the tallest goes behind.
-    layers.into_iter().rev().for_each(|(outline, style)| svg.line(outline, style));
+}
+
+struct Lane<'a> {
+    name: &'a str,
+    time: &'a Scale<'a>,
+    top: f64,
+    height: f64,
+}
+
+impl Lane<'_> {
+    /// Stacks the states in whole pixels, with the last at the bottom.
+    fn stack(&self, svg: &mut Svg, Shares { slices, states }: &Shares, palette: &Palette) {
+        let mut below = vec![(0.0, 0.0_f64); *slices];
+        let mut layers = Vec::new();
+        for (state, shares) in states.iter().rev() {
+            let mut outline = "M0 0".to_owned();
+            let mut last = 0.0;
+            for (slice, ((filled, level), share)) in below.iter_mut().zip(shares).enumerate() {
+                if *share > Shares::LEAST {
+                    *filled += share;
+                    *level = (*filled * self.height).round().max(*level + 1.0).min(self.height);
+                }
+                if *level != last {
+                    let _ = write!(outline, "H{slice}V{level}");
+                    last = *level;
+                }
+            }
+            let _ = write!(outline, "H{slices}V0z");
+            let part = shares.iter().sum::<f64>() / *slices as f64;
+            let seconds = self.time.show(part * (self.time.high - self.time.low));
+            let tip = format!("{}: {state}\n{seconds} in all", self.name);
+            layers.push((outline, Style::fill(palette.colour(state)).series(state).tip(&tip)));
+        }
+        let (left, right) = self.time.pixels;
+        let bottom = self.top + self.height;
+        let widen = (right - left) / *slices as f64;
+        let placed = Style::default()
+            .with("transform", format!("matrix({widen:.4} 0 0 -1 {left:.1} {bottom:.1})"))
+            .with("shape-rendering", "crispEdges");
+        // Each outline includes those before it, so the tallest goes behind.
+        svg.group(placed, |svg| {
+            layers.into_iter().rev().for_each(|(outline, style)| svg.path(&outline, style));
+        });
+    }
+
+    /// Says on hover when each long interval began and how long it lasted.
+    fn tips(&self, svg: &mut Svg, spans: &[Interval]) {
+        let (left, right) = self.time.pixels;
+        let ends = |span: &Interval| [span.start_s, span.end_s].map(|at| self.time.at(at));
+        let long = spans.iter().filter(|span| {
+            let [from, to] = ends(span);
+            span.share == 1.0 && (POINTABLE..right - left - 1.0).contains(&(to - from))
+        });
+        svg.group(Style::fill("none").with("pointer-events", "all"), |svg| {
+            for span in long.take(((right - left) / POINTABLE) as usize) {
+                let [from, to] = ends(span);
+                let start = self.time.show(span.start_s);
+                let length = self.time.show(span.end_s - span.start_s);
+                let tip = format!("{}: {}\n{length} from {start}", self.name, span.state);
+                svg.rectangle(
+                    (from, self.top),
+                    (to, self.top + self.height),
+                    Style::default().tip(&tip),
+                );
+            }
+        });
+    }
 }
 
 fn marks(svg: &mut Svg, marks: &[(f64, String)], time: &Scale, (top, bottom): (f64, f64)) {
     let mut free_from = 0.0;
     for (at, name) in sampled(marks, MOST_MARKS).filter(|mark| mark.0.is_finite()) {
         let x = time.at(*at);
-        svg.line([(x, top), (x, bottom)], Style::stroke(INK, 0.8).dashed());
+        svg.line([(x, top), (x, bottom)], Style::stroke(FAINT_INK, 0.6).dashed());
         let pointer = [(x - 4.5, top - 8.0), (x + 4.5, top - 8.0), (x, top)];
         svg.line(pointer, Style::fill(INK).tip(&format!("{name}\nat {}", time.show(*at))));
-        if x > free_from && x + text_width(name) < svg.width {
-            svg.text((x - 4.0, top - 16.0), name, Style::fill(FAINT_INK).with("font-size", 11));
-            free_from = x + text_width(name);
+        let start = (x - 4.0).min(svg.width - text_width(name));
+        if start > free_from {
+            svg.text((start, top - 16.0), name, Style::fill(FAINT_INK).with("font-size", 11));
+            free_from = start + text_width(name);
         }
     }
 }

@@ -2,37 +2,42 @@
 
 use edgetwin_agents::figure::{Axis, Layer, Map, Point, Shape};
 
-use super::Drawing;
+use super::palette::{GREY, INK, PAPER, Palette};
+use super::sample::sample;
 use super::scale::{AXIS_HEIGHT, Scale, extent};
-use super::svg::{GREY, INK, Style, Svg, colour};
+use super::svg::{Style, Svg, Swatch};
 use super::thin::sampled;
+use super::{Canvas, Drawing};
 use crate::report::number::number;
 
 const GREATEST_HEIGHT: f64 = 380.0;
-const MOST_LAYERS: usize = 24;
-const MOST_SHAPES: usize = 600;
 /// How many points the paths of a layer have between them.
 const PATH_POINTS: usize = 3000;
 /// Points are named on the map when their layer has no more shapes than this.
 const MOST_NAMES: usize = 12;
 
-pub fn draw(map: &Map, width: f64) -> Drawing {
+/// The names that need a colour.
+pub fn names(map: &Map) -> Vec<&str> {
+    let coloured = map.layers.iter().take(Palette::SIZE).filter(|layer| !layer.muted);
+    coloured.map(|layer| &*layer.name).collect()
+}
+
+pub fn draw(map: &Map, &Canvas { width, palette, .. }: &Canvas) -> Drawing {
     let mut drawing = Drawing::default();
-    let layers = drawing.first(&map.layers, MOST_LAYERS, "layers");
-    let mut colours = (0..).map(colour);
-    let layers: Vec<_> = layers
-        .iter()
-        .filter(|layer| !layer.shapes.is_empty())
-        .map(|layer| (layer, if layer.muted { GREY } else { colours.next().unwrap_or(INK) }))
-        .collect();
-    if layers.iter().any(|(layer, _)| layer.shapes.len() > MOST_SHAPES) {
-        drawing.note(&format!("An even sample of {MOST_SHAPES} is drawn from each larger layer."));
+    let layers = drawing.first(&map.layers, Palette::SIZE, "layers");
+    let layers: Vec<_> = layers.iter().filter(|layer| !layer.shapes.is_empty()).collect();
+    let shapes = layers.iter().flat_map(|layer| &layer.shapes);
+    let samples = sample(&layers);
+    if samples.iter().flatten().count() < shapes.clone().count() {
+        let [drawn, all] = [points(samples.iter().flatten().copied()), points(shapes.clone())]
+            .map(|count| number(count as f64));
+        drawing.note(&format!("A sample is drawn: {drawn} of {all} points, with their links."));
     }
 
     let mut svg = Svg::new(width);
-    let named = layers.iter().filter(|(layer, _)| !layer.name.is_empty());
-    let top = 8.0 + svg.legend(named.map(|(layer, colour)| (&*layer.name, *colour)));
-    let shapes = layers.iter().flat_map(|(layer, _)| sampled(&layer.shapes, MOST_SHAPES));
+    let colour = |layer: &Layer| if layer.muted { GREY } else { palette.colour(&layer.name) };
+    let legend = layers.iter().map(|layer| (&*layer.name, Swatch::Square(colour(layer))));
+    let top = 14.0 + svg.legend(legend);
     let corners: Vec<_> = shapes.flat_map(corners).filter(finite).collect();
     let xs = extent(corners.iter().map(|corner| corner.0)).unwrap_or_default();
     let ys = extent(corners.iter().map(|corner| corner.1)).unwrap_or_default();
@@ -51,8 +56,15 @@ pub fn draw(map: &Map, width: f64) -> Drawing {
     x.draw_below(&mut svg, top, bottom);
 
     let plan = Plan { x, y, zoom };
-    layers.iter().for_each(|(layer, colour)| plan.layer(&mut svg, layer, colour));
+    for (layer, shapes) in layers.iter().zip(&samples) {
+        let style = Style::fill(colour(layer)).outline(PAPER, 0.8).series(&layer.name);
+        svg.group(style, |svg| plan.layer(svg, layer, shapes, colour(layer)));
+    }
     drawing.with(svg.finish(bottom + AXIS_HEIGHT))
+}
+
+fn points<'a>(shapes: impl Iterator<Item = &'a Shape>) -> usize {
+    shapes.filter(|shape| matches!(shape, Shape::Point(..))).count()
 }
 
 fn finite(point: &Point) -> bool {
@@ -77,16 +89,29 @@ struct Plan<'a> {
 }
 
 impl Plan<'_> {
-    fn layer(&self, svg: &mut Svg, layer: &Layer, colour: &str) {
+    fn layer(&self, svg: &mut Svg, layer: &Layer, shapes: &[&Shape], colour: &str) {
         let at = |&(x, y): &Point| (self.x.at(x), self.y.at(y));
-        let count = layer.shapes.len().min(MOST_SHAPES);
-        let few = count <= MOST_NAMES;
+        let few = shapes.len() <= MOST_NAMES;
+        let mut links = String::new();
+        for shape in shapes {
+            if let Shape::Link(a, b) = shape
+                && finite(a)
+                && finite(b)
+            {
+                let [(x0, y0), (x1, y1)] = [a, b].map(at);
+                links += &format!("M{x0:.1} {y0:.1}L{x1:.1} {y1:.1}");
+            }
+        }
+        if !links.is_empty() {
+            svg.path(&links, Style::stroke(colour, 1.0).with("opacity", 0.55));
+        }
+        let crowded_radius = if shapes.len() > 400 { 2.4 } else { 3.4 };
         let area = |size: f64| {
             // A large area is a range or a room, and must not hide what stands in it.
             let opacity = if size * self.zoom > 90.0 { 0.1 } else { 0.55 };
             Style::fill(colour).translucent(opacity).outline(colour, 1.0)
         };
-        for shape in sampled(&layer.shapes, MOST_SHAPES) {
+        for &shape in shapes {
             if !corners(shape).iter().all(finite) {
                 continue;
             }
@@ -97,21 +122,20 @@ impl Plan<'_> {
                 Shape::Circle(centre, radius) => {
                     svg.circle(at(centre), radius.abs() * self.zoom, area(2.0 * radius));
                 }
-                Shape::Link(a, b) => {
-                    svg.line([at(a), at(b)], Style::stroke(colour, 1.0).with("opacity", 0.6));
-                }
+                Shape::Link(..) => {}
                 Shape::Path(points) => {
-                    let points = sampled(points, PATH_POINTS / count).map(at);
+                    let points = sampled(points, PATH_POINTS / shapes.len()).map(at);
                     svg.line(points, Style::stroke(colour, 1.5).with("opacity", 0.8));
                 }
                 Shape::Point(point, name) => {
                     let title = if name.is_empty() { &layer.name } else { name };
                     let tip = format!("{title}\n{} m, {} m", number(point.0), number(point.1));
-                    let ((x, y), radius) = (at(point), if few { 5.5 } else { 3.4 });
-                    svg.circle((x, y), radius, Style::fill(colour).outline("white", 1.0).tip(&tip));
-                    if few && !layer.muted {
-                        let halo = Style::fill(INK).outline("white", 3.0);
-                        svg.text((x, y - 13.0), name, halo.with("paint-order", "stroke").centred());
+                    let (x, y) = at(point);
+                    let radius = if few { 5.5 } else { crowded_radius };
+                    svg.circle((x, y), radius, Style::default().tip(&tip));
+                    if few && !layer.muted && !name.is_empty() {
+                        let halo = Style::fill(INK).outline(PAPER, 3.0);
+                        svg.label((x, y - 13.0), name, halo.with("paint-order", "stroke"));
                     }
                 }
             }

@@ -2,14 +2,15 @@
 
 use edgetwin_agents::figure::Matrix;
 
+use super::Drawing;
+use super::palette::{BLUE, FAINT_INK, GRID, INK};
+use super::rows::RowNames;
 use super::scale::{extent, fits};
-use super::svg::{FAINT_INK, GRID, INK, Style, Svg, shortened, text_width};
-use super::{Drawing, RowNames};
+use super::svg::{Style, Svg};
+use super::text::{shortened, text_width};
 use crate::report::number::quantity;
 
 const MOST_ROWS: usize = 48;
-const LIGHT: [f64; 3] = [243.0, 248.0, 252.0];
-const DARK: [f64; 3] = [0.0, 84.0, 147.0];
 
 pub fn draw(matrix: &Matrix, width: f64) -> Drawing {
     let mut drawing = Drawing::default();
@@ -23,9 +24,11 @@ pub fn draw(matrix: &Matrix, width: f64) -> Drawing {
     let mut svg = Svg::new(width);
     let names = RowNames::new(rows.iter().map(String::as_str), width).indented(22.0);
     let cell_width = ((width - names.width - 8.0) / columns.len().max(1) as f64).min(120.0);
-    let cell_height = (230.0 / rows.len().max(1) as f64).clamp(14.0, 52.0);
-    let (left, right) = (names.width, names.width + cell_width * columns.len() as f64);
-    let (top, bottom) = (28.0, 28.0 + cell_height * rows.len() as f64);
+    let cell_height = (230.0 / rows.len().max(1) as f64).clamp(14.0, 52.0).max(names.tallest());
+    let left = names.width;
+    let right = left + cell_width * columns.len() as f64;
+    let top = 28.0;
+    let bottom = top + cell_height * rows.len() as f64;
     names.draw(&mut svg, top, cell_height);
 
     for (row, row_name) in rows.iter().enumerate() {
@@ -42,19 +45,18 @@ pub fn draw(matrix: &Matrix, width: f64) -> Drawing {
             let text = quantity(value, &axis.unit);
             let Matrix { row_title, column_title, .. } = matrix;
             let tip = format!("{row_title} {row_name}, {column_title} {column_name}\n{text}");
-            svg.rectangle((x, y), corner, Style::fill(&shade(depth)).tip(&tip));
+            svg.rectangle((x, y), corner, shade(depth).tip(&tip));
             if text_width(&text) <= cell_width {
-                let ink = Style::fill(if depth > 0.55 { "white" } else { INK });
+                let ink = Style::fill(if depth > 0.8 { "#fff" } else { INK });
                 svg.text((x + cell_width / 2.0, y + cell_height / 2.0), &text, ink.centred());
             }
         }
     }
 
     let end = bottom + column_names(&mut svg, columns, (left, bottom), cell_width);
-    let title = Style::fill(INK).centred();
-    svg.text((left.midpoint(right), end + 10.0), &matrix.column_title, title.clone());
+    svg.label((left.midpoint(right), end + 10.0), &matrix.column_title, Style::fill(INK));
     let side = (9.0, top.midpoint(bottom));
-    svg.text(side, &matrix.row_title, title.turned(-90.0, side));
+    svg.text(side, &matrix.row_title, Style::fill(INK).centred().turned(-90.0, side));
     let [low, high] = [low, high].map(|end| quantity(end, &axis.unit));
     colour_key(&mut svg, left, &format!("{}: {low}", axis.label), &high);
     drawing.with(svg.finish(end + 22.0))
@@ -64,7 +66,8 @@ pub fn draw(matrix: &Matrix, width: f64) -> Drawing {
 fn column_names(svg: &mut Svg, names: &[String], (left, top): (f64, f64), pitch: f64) -> f64 {
     let longest = names.iter().map(|name| text_width(name)).fold(0.0, f64::max);
     let upright = longest > pitch;
-    for (index, name) in names.iter().enumerate() {
+    let stride = (if upright { 12.0 / pitch } else { 1.0 }).ceil().max(1.0) as usize;
+    for (index, name) in names.iter().enumerate().step_by(stride) {
         let at = (left + pitch * (index as f64 + 0.5), top + if upright { 4.0 } else { 11.0 });
         let ink = Style::fill(INK);
         let style = if upright { ink.right_aligned().turned(-90.0, at) } else { ink.centred() };
@@ -74,16 +77,16 @@ fn column_names(svg: &mut Svg, names: &[String], (left, top): (f64, f64), pitch:
 }
 
 fn colour_key(svg: &mut Svg, left: f64, low: &str, high: &str) {
-    let start = left + text_width(low) * 0.9;
+    let start = (left + text_width(low)).min(svg.width - 104.0 - text_width(high));
     svg.text((start, 11.0), low, Style::fill(FAINT_INK).right_aligned());
     for step in 0..10 {
         let x = start + 6.0 + f64::from(step) * 9.0;
-        svg.rectangle((x, 6.0), (x + 9.0, 16.0), Style::fill(&shade(f64::from(step) / 9.0)));
+        svg.rectangle((x, 6.0), (x + 9.0, 16.0), shade(f64::from(step) / 9.0));
     }
     svg.text((start + 102.0, 11.0), high, Style::fill(FAINT_INK));
 }
 
-fn shade(depth: f64) -> String {
-    let [red, green, blue] = [0, 1, 2].map(|i| (LIGHT[i] + (DARK[i] - LIGHT[i]) * depth) as u8);
-    format!("#{red:02x}{green:02x}{blue:02x}")
+/// A tint, so that it suits a light page and a dark one.
+fn shade(depth: f64) -> Style {
+    Style::fill(BLUE).translucent((5.0 + 95.0 * depth).round() / 100.0)
 }

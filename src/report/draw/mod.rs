@@ -5,13 +5,24 @@ pub mod chart;
 pub mod lanes;
 pub mod map;
 pub mod matrix;
-mod scale;
+pub mod palette;
+mod rows;
+mod sample;
+pub mod scale;
 mod svg;
+mod text;
 pub mod thin;
 
-use svg::{INK, Style, Svg, shortened, text_width};
-
+use self::palette::Palette;
 use super::number::number;
+
+/// What a drawing needs to know of its page.
+pub struct Canvas<'a> {
+    pub width: f64,
+    pub palette: &'a Palette<'a>,
+    /// The virtual time that an axis of time covers.
+    pub duration_s: f64,
+}
 
 /// A picture, with what its reader should know of what was left out.
 #[derive(Default)]
@@ -30,6 +41,16 @@ impl Drawing {
         &items[..items.len().min(most)]
     }
 
+    /// The names of the series that have something to draw, noting the others.
+    fn with_values<'a>(&mut self, series: impl Iterator<Item = (&'a str, bool)>) -> Vec<&'a str> {
+        let (drawn, empty): (Vec<_>, Vec<_>) = series.partition(|series| series.1);
+        if !empty.is_empty() {
+            let names: Vec<_> = empty.iter().map(|(name, _)| format!("“{name}”")).collect();
+            self.note(&format!("There is nothing to draw for {}.", names.join(", ")));
+        }
+        drawn.into_iter().map(|(name, _)| name).collect()
+    }
+
     fn note(&mut self, note: &str) {
         if !self.notes.iter().any(|known| known == note) {
             self.notes.push(note.into());
@@ -38,31 +59,5 @@ impl Drawing {
 
     fn with(self, svg: String) -> Self {
         Self { svg, ..self }
-    }
-}
-
-/// The names down the left of a figure with rows.
-struct RowNames {
-    names: Vec<String>,
-    /// Where the rows start.
-    width: f64,
-}
-
-impl RowNames {
-    fn new<'a>(names: impl Iterator<Item = &'a str>, figure_width: f64) -> Self {
-        let names: Vec<_> = names.map(|name| shortened(name, figure_width * 0.42)).collect();
-        let width = 14.0 + names.iter().map(|name| text_width(name)).fold(0.0, f64::max);
-        Self { names, width }
-    }
-
-    fn indented(self, by: f64) -> Self {
-        Self { width: self.width + by, ..self }
-    }
-
-    fn draw(&self, svg: &mut Svg, top: f64, pitch: f64) {
-        for (row, name) in self.names.iter().enumerate() {
-            let at = (self.width - 8.0, top + pitch * (row as f64 + 0.5));
-            svg.text(at, name, Style::fill(INK).right_aligned());
-        }
     }
 }

@@ -2,7 +2,9 @@
 
 use edgetwin_agents::figure::Axis;
 
-use super::svg::{FAINT_INK, GREY, GRID, INK, Style, Svg, text_width};
+use super::palette::{FAINT_INK, GREY, GRID, INK};
+use super::svg::{Style, Svg};
+use super::text::{shortened, text_width};
 use crate::report::number::{Unit, decimals, fixed, number, quantity};
 
 /// The height that a horizontal axis needs under its plot.
@@ -16,6 +18,11 @@ pub fn fits(axis: &Axis, value: f64) -> bool {
 /// The least and greatest of `values`.
 pub fn extent(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
     values.into_iter().map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
+
+/// Whether `values` are positive and so far apart that a linear axis would flatten the small ones.
+pub fn far_apart(values: impl IntoIterator<Item = f64>) -> bool {
+    extent(values).is_some_and(|(low, high)| low > 0.0 && high / low >= 30.0)
 }
 
 /// An axis fitted to its values.
@@ -76,14 +83,20 @@ impl<'a> Scale<'a> {
 
     /// Draws this axis under a plot that reaches from `top` to `bottom`.
     pub fn draw_below(&self, svg: &mut Svg, top: f64, bottom: f64) {
+        let mut free_from = f64::MIN;
         for (value, text) in &self.ticks {
             let x = self.at(*value);
             svg.line([(x, top), (x, bottom + 4.0)], Style::stroke(GRID, 1.0));
-            svg.text((x, bottom + 13.0), text, Style::fill(FAINT_INK).centred());
+            let half = text_width(text) / 2.0;
+            let middle = x.min(svg.width - half);
+            if middle - half > free_from {
+                svg.label((middle, bottom + 13.0), text, Style::fill(FAINT_INK));
+                free_from = middle + half + 4.0;
+            }
         }
         let (left, right) = self.pixels;
         svg.line([(left, bottom), (right, bottom)], Style::stroke(GREY, 1.0));
-        svg.text((left.midpoint(right), bottom + 32.0), &self.title(), Style::fill(INK).centred());
+        svg.label((left.midpoint(right), bottom + 32.0), &self.title(), Style::fill(INK));
     }
 
     /// Draws this axis beside a plot that reaches from `left` to `right`.
@@ -94,13 +107,17 @@ impl<'a> Scale<'a> {
             svg.text((left - 7.0, y), text, Style::fill(FAINT_INK).right_aligned());
         }
         let middle = (left - self.margin() + 9.0, self.pixels.0.midpoint(self.pixels.1));
-        svg.text(middle, &self.title(), Style::fill(INK).centred().turned(-90.0, middle));
+        let title = shortened(&self.title(), 2.0 * middle.1);
+        svg.text(middle, &title, Style::fill(INK).centred().turned(-90.0, middle));
     }
 
     fn title(&self) -> String {
-        match self.unit.name.as_str() {
-            "" => self.axis.label.clone(),
-            unit => format!("{} ({unit})", self.axis.label),
+        let label = &self.axis.label;
+        match (self.unit.name.as_str(), self.axis.log) {
+            ("", false) => label.clone(),
+            ("", true) => format!("{label} (log scale)"),
+            (unit, false) => format!("{label} ({unit})"),
+            (unit, true) => format!("{label} ({unit}, log scale)"),
         }
     }
 }
@@ -158,10 +175,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::report::seeded())]
 
         #[test]
         fn any_value_lands_on_its_axis(a: f64, b: f64, same: bool, log: bool) {

@@ -5,35 +5,8 @@ use std::fmt::Write;
 use edgetwin_agents::figure::Point;
 use minijinja::HtmlEscape;
 
-pub const INK: &str = "#1f2937";
-pub const FAINT_INK: &str = "#5b6472";
-pub const GRID: &str = "#e8ebef";
-pub const GREY: &str = "#9aa3af";
-
-/// The first seven are after Okabe and Ito, and stay apart for colour-blind readers.
-const PALETTE: [&str; 12] = [
-    "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#333333", "#7b52ab",
-    "#8c6d31", "#a6b727", "#882255", "#44aa99",
-];
-const LINE_HEIGHT: f64 = 18.0;
-
-pub fn colour(index: usize) -> &'static str {
-    PALETTE[index % PALETTE.len()]
-}
-
-/// About how wide `text` is drawn.
-pub fn text_width(text: &str) -> f64 {
-    text.chars().count() as f64 * 6.4
-}
-
-/// `text`, cut to about `width`.
-pub fn shortened(text: &str, width: f64) -> String {
-    if text_width(text) <= width {
-        return text.into();
-    }
-    let kept = (width / text_width("x")) as usize;
-    text.chars().take(kept.saturating_sub(1)).chain(['…']).collect()
-}
+use super::palette::{INK, PAPER};
+use super::text::{LINE_HEIGHT, shortened, text_width, wrapped};
 
 /// `text` as it may stand in markup; XML has no place for most control characters.
 fn escaped(text: &str) -> String {
@@ -61,6 +34,15 @@ impl Style {
         self.with("stroke-dasharray", "5 4")
     }
 
+    pub fn dotted(self) -> Self {
+        self.with("stroke-dasharray", "2 2")
+    }
+
+    /// Says which entry of the legend the element belongs to.
+    pub fn series(self, name: &str) -> Self {
+        self.with("data-series", name)
+    }
+
     pub fn translucent(self, opacity: f64) -> Self {
         self.with("fill-opacity", opacity)
     }
@@ -86,6 +68,13 @@ impl Style {
         let _ = write!(self.0, r#" {attribute}="{}""#, escaped(&value.to_string()));
         self
     }
+}
+
+/// The sample of a series that stands beside its name in a legend.
+pub enum Swatch {
+    Square(&'static str),
+    Dot(&'static str),
+    Line(Style),
 }
 
 /// A picture in the making. Coordinates are pixels from the top left.
@@ -117,6 +106,25 @@ impl Svg {
         let _ = write!(self.body, r#"<polyline points="{}"{style}/>"#, points.join(" "));
     }
 
+    /// Draws SVG's path data.
+    pub fn path(&mut self, data: &str, Style(style): Style) {
+        let _ = write!(self.body, r#"<path d="{data}"{style}/>"#);
+    }
+
+    /// Draws `content`, all of which takes on `style`.
+    pub fn group(&mut self, Style(style): Style, content: impl FnOnce(&mut Self)) {
+        let _ = write!(self.body, "<g{style}>");
+        content(self);
+        self.body.push_str("</g>");
+    }
+
+    /// Writes `text` centred on a point, or as near to it as keeps it inside the picture.
+    pub fn label(&mut self, (x, y): Point, text: &str, style: Style) {
+        let text = shortened(text, self.width);
+        let half = text_width(&text) / 2.0;
+        self.text((x.min(self.width - half).max(half), y), &text, style.centred());
+    }
+
     /// Writes `text` with its middle at height `y`.
     pub fn text(&mut self, (x, y): Point, text: &str, Style(style): Style) {
         let (y, text) = (y + 4.0, escaped(text));
@@ -134,26 +142,48 @@ impl Svg {
         self.body.push_str("</svg>");
     }
 
-    /// Draws names with their colours along the top, and returns the height that they took.
-    pub fn legend<'a>(&mut self, entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> f64 {
-        let (mut x, mut y, mut height) = (4.0, 10.0, 0.0);
-        for (name, colour) in entries {
-            let name = shortened(name, self.width - 40.0);
-            let width = 32.0 + text_width(&name) * 0.93;
-            if x + width > self.width && x > 4.0 {
-                (x, y) = (4.0, y + LINE_HEIGHT);
+    /// Draws whole names with their swatches along the top, and returns the height that they took.
+    pub fn legend<'a>(&mut self, entries: impl IntoIterator<Item = (&'a str, Swatch)>) -> f64 {
+        let mut x = 4.0;
+        let mut y = 10.0;
+        let mut bottom = 0.0;
+        for (name, swatch) in entries.into_iter().filter(|(name, _)| !name.is_empty()) {
+            let indent = if matches!(swatch, Swatch::Line(_)) { 21.0 } else { 15.0 };
+            if x > 4.0 && x + indent + text_width(name) > self.width {
+                x = 4.0;
+                y = bottom + 6.0;
             }
-            self.rectangle((x, y - 5.0), (x + 10.0, y + 5.0), Style::fill(colour).with("rx", 2));
-            self.text((x + 15.0, y), &name, Style::fill(INK));
-            (x, height) = (x + width, y + 12.0);
+            let lines = wrapped(name, self.width - indent - 4.0);
+            self.group(Style::fill(INK).with("data-legend", name), |svg| {
+                svg.swatch((x, y), swatch);
+                for (row, line) in lines.iter().enumerate() {
+                    svg.text((x + indent, y + LINE_HEIGHT * row as f64), line, Style::default());
+                }
+            });
+            x += indent + text_width(name) + 14.0;
+            bottom = y + LINE_HEIGHT * lines.len() as f64 - 2.0;
         }
-        height
+        bottom
+    }
+
+    fn swatch(&mut self, (x, y): Point, swatch: Swatch) {
+        match swatch {
+            Swatch::Square(colour) => {
+                self.rectangle(
+                    (x, y - 5.0),
+                    (x + 10.0, y + 5.0),
+                    Style::fill(colour).with("rx", 2),
+                );
+            }
+            Swatch::Dot(colour) => self.circle((x + 5.0, y), 4.0, Style::fill(colour)),
+            Swatch::Line(style) => self.line([(x, y), (x + 16.0, y)], style),
+        }
     }
 
     pub fn finish(self, height: f64) -> String {
         let Self { width, body } = self;
         format!(
-            r#"<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{width:.0}" height="{height:.0}" viewBox="0 0 {width:.0} {height:.0}" font-family="Helvetica, Arial, sans-serif" font-size="12" stroke-linejoin="round"><rect width="100%" height="100%" fill="white"/>{body}</svg>"#
+            r#"<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{width:.0}" height="{height:.0}" viewBox="0 0 {width:.0} {height:.0}" font-family="Helvetica, Arial, sans-serif" font-size="12" stroke-linejoin="round"><rect width="100%" height="100%" fill="{PAPER}"/>{body}</svg>"#
         )
     }
 }

@@ -2,62 +2,99 @@
 
 use edgetwin_agents::figure::{Point, Series, Stroke};
 
-use super::scale::extent;
-
 /// At most `most` of `items`, evenly spaced, with the first and the last.
 pub fn sampled<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
     let kept = items.len().min(most.max(2));
     (0..kept).map(move |index| &items[index * (items.len() - 1) / (kept - 1).max(1)])
 }
 
-/// `series` with about `most` points, and a note for the reader if that changed it.
-///
-/// A curve becomes the means of short stretches inside a band from their least to their greatest
-/// value, so that no spike is lost. Its ends stay exact.
-pub fn thinned(series: Series, most: usize) -> (Series, Option<&'static str>) {
-    let Series { points, band, .. } = &series;
-    if points.len() <= most + most / 4 {
-        return (series, None);
-    }
-    if series.stroke == Stroke::Scatter || !points.is_sorted_by(|a, b| a.0 <= b.0) {
-        let (points, band) = (sampled(points, most * 2), sampled(band, most * 2));
-        let (points, band) = (points.copied().collect(), band.copied().collect::<Vec<_>>());
-        let note = (series.points.len() > most * 2).then_some("An even sample of points is drawn.");
-        return (Series { points, band, ..series }, note);
-    }
-    let last = points.len() - 1;
-    let stretch = points.len().div_ceil(most);
-    let starts: Vec<_> = [0].into_iter().chain((1..last).step_by(stretch)).chain([last]).collect();
-    let ends = starts[1..].iter().copied().chain([last + 1]);
-    let stretches = starts.iter().zip(ends).map(|(&start, end)| {
-        let range = match band.get(start..end) {
-            Some(band) => extent(band.iter().flat_map(|&(low, high)| [low, high])),
-            None => extent(points[start..end].iter().map(|point| point.1)),
-        };
-        (mean(&points[start..end]), range.expect("no stretch is empty"))
-    });
-    let (points, band) = stretches.unzip();
-    let note = "Long series are drawn as local means, shaded from the least to the greatest value.";
-    (Series { points, band, ..series }, Some(note))
+/// Cuts `items`, which are in order of `place`, into those of each of `count` equal stretches.
+pub fn stretches<T>(
+    items: &[T],
+    count: usize,
+    place: impl Fn(&T) -> f64,
+) -> impl Iterator<Item = &[T]> {
+    let [start, end] = [items.first(), items.last()].map(|item| item.map_or(0.0, &place));
+    let stretch = move |item: &T| {
+        (((place(item) - start) / (end - start) * count as f64) as usize).min(count.max(1) - 1)
+    };
+    items.chunk_by(move |a, b| stretch(a) == stretch(b))
 }
 
-fn mean(points: &[Point]) -> Point {
-    let count = points.len() as f64;
-    points.iter().fold((0.0, 0.0), |sum, (x, y)| (sum.0 + x / count, sum.1 + y / count))
+/// About `most` of the points of `series`, whose x is logarithmic if `log`. None is invented.
+///
+/// Each short stretch of x keeps its first, last, least and greatest point, and a break if it has
+/// one, so spikes, steps and gaps stay where they were.
+pub fn thinned(series: Series, most: usize, log: bool) -> Series {
+    let points = &series.points;
+    if points.len() <= most {
+        return series;
+    }
+    let all: Vec<usize> = (0..points.len()).collect();
+    let in_order = points.is_sorted_by(|a, b| a.0 <= b.0);
+    let mut kept = Vec::new();
+    if in_order {
+        let place = |&index: &usize| if log { points[index].0.ln() } else { points[index].0 };
+        let count = most / if series.stroke == Stroke::Scatter { 8 } else { 4 };
+        stretches(&all, count, place).for_each(|stretch| kept.extend(landmarks(points, stretch)));
+    } else {
+        kept.extend(landmarks(points, &all));
+    }
+    // Extremes alone would not show where a scatter is dense, nor the course of a path.
+    if series.stroke == Stroke::Scatter || !in_order {
+        kept.extend(sampled(&all, most - kept.len().min(most)));
+    }
+    kept.sort_unstable();
+    kept.dedup();
+    Series {
+        points: kept.iter().map(|&index| points[index]).collect(),
+        band: kept.iter().filter_map(|&index| series.band.get(index).copied()).collect(),
+        ..series
+    }
+}
+
+/// Which of `among` are the ends, the extremes and the first break.
+fn landmarks(points: &[Point], among: &[usize]) -> impl Iterator<Item = usize> + use<> {
+    let is_break = |index: &usize| points[*index].1.is_nan();
+    let measured = || among.iter().copied().filter(|index| !is_break(index));
+    let by_height = |a: &usize, b: &usize| points[*a].1.total_cmp(&points[*b].1);
+    let found = [
+        measured().next(),
+        measured().next_back(),
+        measured().min_by(by_height),
+        measured().max_by(by_height),
+        among.iter().copied().find(is_break),
+        among.last().copied(),
+    ];
+    found.into_iter().flatten()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use proptest::prelude::*;
 
-    #[test]
-    fn a_thinned_curve_keeps_its_ends_and_its_one_spike() {
-        let value = |index| if index == 54_321 { 9.0 } else { f64::from(index) * 1e-5 };
-        let long = Series::line("", (0..=100_000).map(|index| (f64::from(index), value(index))));
-        let (short, note) = thinned(long.clone(), 300);
-        assert!(short.points.len() <= 302 && note.is_some());
-        assert_eq!(short.points.first(), long.points.first());
-        assert_eq!(short.points.last(), long.points.last());
-        assert_eq!(short.band.iter().filter(|band| band.1 == 9.0).count(), 1);
+    use super::*;
+    use crate::report::draw::scale::extent;
+
+    proptest! {
+        #![proptest_config(crate::report::seeded())]
+
+        #[test]
+        fn thinning_keeps_the_extremes_and_an_outage_and_invents_nothing(
+            values in prop::collection::vec(-1e6..1e6, 300..900),
+            outage in 0..299_usize,
+            scatter: bool,
+        ) {
+            let time = |index: usize| (index + if index > outage { 500 } else { 0 }) as f64;
+            let points = values.iter().enumerate().map(|(index, &value)| (time(index), value));
+            let long = Series::new("", if scatter { Stroke::Scatter } else { Stroke::Line }, points);
+            let short = thinned(long.clone(), 120, false);
+            prop_assert!(short.points.len() <= 120);
+            prop_assert!(short.points.iter().all(|point| long.points.contains(point)));
+            prop_assert_eq!(extent(short.points.iter().map(|point| point.1)), extent(values.clone()));
+            for index in [0, outage, outage + 1, values.len() - 1] {
+                prop_assert!(short.points.contains(&long.points[index]));
+            }
+        }
     }
 }
