@@ -57,6 +57,8 @@ pub(super) struct Record {
     pub overflowed: u64,
     /// The deliveries in each [`Record::STRETCH`] slots of the whole run.
     pub history: Vec<u32>,
+    /// The slots that the history covers.
+    pub lived: u64,
     pub windows: Vec<Window>,
     /// For the Bayesian and the MAP model, the probability given to the likeliest number of
     /// overflows at each horizon, and whether that number came.
@@ -82,6 +84,7 @@ impl Record {
             self.unacknowledged[sensor].checked_sub(entry.delivered.into()).ok_or_else(unearned)?;
         let stretch = (slot / Self::STRETCH) as usize;
         self.history.resize(self.history.len().max(stretch + 1), 0);
+        self.lived = self.lived.max(slot + 1);
         self.history[stretch] += u32::from(entry.delivered);
         if let Some(run) = self.deployment.as_ref().and_then(|(from, _)| slot.checked_sub(*from)) {
             self.slots = self.slots.max(run + 1);

@@ -17,6 +17,10 @@ const SECTION: &str = "Shared channel";
 const MODELS: [&str; 2] = ["Bayesian", "MAP"];
 /// The most rows that a figure lists.
 const SHOWN: usize = 24;
+/// The most clusters whose alerts are drawn.
+const SHOWN_CLUSTERS: usize = 6;
+/// The most senders at once whose reception is drawn.
+const SHOWN_SENDERS: usize = 4;
 
 pub(super) struct Report {
     pub plant: Fixed<Plant>,
@@ -38,8 +42,10 @@ impl Report {
             );
         }
         let plan = record.deployment.as_ref().map(|(_, plan)| &**plan);
-        if let Some(plan) = plan.filter(|_| results.wanted) {
+        if results.wanted && record.lived > 0 {
             results.figure(self.throughput(record));
+        }
+        if let Some(plan) = plan.filter(|_| results.wanted) {
             results.figure(self.policy(&plan.policy));
             results.figure(self.posterior(plan));
         }
@@ -55,17 +61,22 @@ impl Report {
         results.figures.extend(plan.filter(|plan| !plan.rewards.is_empty()).map(training));
     }
 
+    /// The virtual time at which `slot` begins.
+    fn time_s(&self, slot: u64) -> f64 {
+        slot as f64 * self.plant.slot.secs()
+    }
+
     fn throughput(&self, record: &Record) -> Figure {
-        let stretch_s = Record::STRETCH as f64 * self.plant.slot.secs();
-        // The last stretch is seldom whole.
-        let whole = &record.history[..record.history.len().saturating_sub(1)];
-        let points = (0..).zip(whole).map(|(n, &count)| {
-            (f64::from(n) * stretch_s, f64::from(count) / Record::STRETCH as f64)
+        let stretches = (0..).zip(&record.history).map(|(number, &delivered)| {
+            let first = number * Record::STRETCH;
+            let end = (first + Record::STRETCH).min(record.lived);
+            (self.time_s(first)..self.time_s(end), f64::from(delivered) / (end - first) as f64)
         });
         let chart = Chart::new(Axis::time(), Axis::new("Packets per slot", ""))
-            .series(Series::step("delivered", points));
+            .series(Series::windows("delivered", stretches));
         Figure::new(SECTION, "Throughput", chart)
-            .caption("Means over 100 slots. The sensors send at random until the twin's policy reaches them.")
+            .caption(format!("Means over {} slots, or fewer at the end.", Record::STRETCH))
+            .note("The sensors send at random until the twin's policy reaches them.")
     }
 
     fn policy(&self, policy: &Policy) -> Figure {
@@ -83,11 +94,13 @@ impl Report {
         Figure::new(SECTION, "The deployed policy", matrix).caption(
             "The probability of sending when the buffer holds one packet, which has just arrived.",
         )
+        .showing(SHOWN, self.plant.layout.sensors(), "sensors")
+        .showing(SHOWN, policy.frame(), "slots")
     }
 
     fn posterior(&self, plan: &Plan) -> Figure {
         let Plant { layout, tables, .. } = &*self.plant;
-        let reception = (1..=layout.sensors().min(4)).flat_map(|senders| {
+        let reception = (1..=layout.sensors().min(SHOWN_SENDERS)).flat_map(|senders| {
             let row = layout.reception_row(senders);
             (0..=senders).map(move |outcome| {
                 (format!("{outcome} of {senders} received"), Cell { row, outcome })
@@ -106,15 +119,16 @@ impl Report {
         let likely = |cell: &Cell| {
             [tables, &mean].iter().any(|tables| tables.row(cell.row)[cell.outcome] >= 0.01)
         };
-        let (names, cells): (Vec<_>, Vec<_>) =
-            reception.chain(arrivals).filter(|(_, cell)| likely(cell)).take(SHOWN).unzip();
+        let outcomes: Vec<_> = reception.chain(arrivals).filter(|(_, cell)| likely(cell)).collect();
+        let (names, cells): (Vec<_>, Vec<_>) = outcomes.iter().take(SHOWN).cloned().unzip();
         let bars = Bars::new(Axis::share("Probability"), names)
             .series("truth", cells.iter().map(|cell| tables.row(cell.row)[cell.outcome]))
             .series("posterior", cells.iter().map(|cell| mean.row(cell.row)[cell.outcome]))
             .intervals(cells.iter().map(|&cell| plan.posterior.interval(cell, 0.9)));
         let slots = self.brief.settings.observed_slots;
         Figure::new(SECTION, "The posterior against the truth", bars)
-            .caption(format!("After {slots} slots. Bars are posterior means, which the MAP model takes for the truth; whiskers hold 90%. Outcomes under 1% are left out."))
+            .caption(format!("After {slots} slots. Bars are posterior means, which the MAP model takes for the truth; whiskers hold 90%. Outcomes under 1%, or of more than {SHOWN_SENDERS} senders, are left out."))
+            .showing(SHOWN, outcomes.len(), "outcomes")
     }
 
     fn detection(&self, results: &mut Results) {
@@ -187,26 +201,35 @@ impl Report {
     }
 
     fn alert_rates(&self, record: &Record) -> Figure {
-        const WINDOWS: usize = 50;
+        let monitoring = self.brief.settings.monitoring;
+        let start = |window: &Window| window.end - monitoring.window as u64;
+        let span_s =
+            |run: &[Window]| self.time_s(start(&run[0]))..self.time_s(run[run.len() - 1].end);
+        let clusters = self.plant.layout.clusters().len();
+        let at_a_time = (record.windows.len() / clusters / 5).clamp(5, 50);
         let mut chart = Chart::new(Axis::time(), Axis::share("Windows that alert"));
-        for cluster in 0..self.plant.layout.clusters().len().min(6) {
+        for cluster in 0..clusters.min(SHOWN_CLUSTERS) {
             let windows: Vec<_> =
-                record.windows.iter().filter(|window| window.cluster == cluster).collect();
-            let rate = |run: &[&Window]| {
-                run.iter().filter(|window| window.alerts()).count() as f64 / run.len() as f64
-            };
-            let points = windows.chunks_exact(WINDOWS).map(|run| (run[0].at.secs(), rate(run)));
-            chart = chart.series(Series::step(format!("cluster {cluster}"), points));
+                record.windows.iter().filter(|window| window.cluster == cluster).copied().collect();
+            let unbroken = windows.chunk_by(|last, next| last.end == start(next));
+            let rates = unbroken.flat_map(|windows| windows.chunks(at_a_time)).map(|run| {
+                let alerts = run.iter().filter(|window| window.alerts()).count();
+                (span_s(run), alerts as f64 / run.len() as f64)
+            });
+            chart = chart.series(Series::windows(format!("cluster {cluster}"), rates));
         }
-        let rate = self.brief.settings.monitoring.false_alarm_rate;
-        let ends = [record.windows.first(), record.windows.last()].into_iter().flatten();
-        chart = chart.series(Series::dashed(
-            "false-alarm rate set",
-            ends.map(|window| (window.at.secs(), rate)),
-        ));
-        Figure::new(SECTION, "Live alerts", chart).caption(
-            "Over 50 windows at a time. A cluster that loses a sensor stays far above the line.",
+        let watched = span_s(&record.windows);
+        let line = [watched.start, watched.end].map(|at| (at, monitoring.false_alarm_rate));
+        Figure::new(
+            SECTION,
+            "Live alerts",
+            chart.series(Series::dashed("false-alarm rate set", line)),
         )
+        .caption(format!(
+            "Over up to {at_a_time} windows at a time, once the twin has its baseline."
+        ))
+        .note("A cluster that loses a sensor stays far above the line.")
+        .showing(SHOWN_CLUSTERS, clusters, "clusters")
     }
 
     fn what_if_name(&self) -> String {
@@ -230,7 +253,7 @@ impl Report {
         .intervals(ranges);
         results.figure(
             Figure::new(SECTION, "What the twin expected", bars)
-                .caption("Whiskers hold 90% of the draws from the posterior."),
+                .caption("Means over draws from the posterior; whiskers hold 90% of the draws."),
         );
     }
 
@@ -277,4 +300,5 @@ fn training(plan: &Plan) -> Figure {
     let chart = Chart::new(Axis::new("Update", ""), Axis::new("Reward per slot", ""))
         .series(Series::line("in the twin", points));
     Figure::new(SECTION, "Training by COMA", chart)
+        .caption("On the twin's model of the channel, before the policy is deployed.")
 }

@@ -59,6 +59,10 @@ impl Sensor {
         let sensor = cx.index();
         while self.slot < slot {
             let sent = self.sent.take() == Some(true);
+            if sent {
+                // A packet holds the channel for its whole slot.
+                cx.spend(self.plant.slot, 0.0);
+            }
             let delivered = sent && received == Some(self.slot);
             let arrived = self.advance(sensor);
             self.state.settle(self.plant.layout.buffer(sensor), sent, delivered, arrived);

@@ -12,10 +12,11 @@ use crate::figure::{Axis, Chart, Figure, Interval, Lanes, Map, Series, Shape};
 use crate::scenario::Results;
 
 const SECTION: &str = "D2D links";
-/// Signals and links are drawn for about one walk of the testbed.
+/// Signals are drawn for about one walk of the testbed.
 const SHOWN: Time = Time::from_millis(60_000);
 const MOST_LINKS: usize = 6;
 const MOST_LANES: usize = 8;
+const SCORED_ONLY: &str = "The warm-up and the last moments of the run are not scored.";
 
 pub(super) fn draw(
     mesh: &Mesh,
@@ -25,48 +26,26 @@ pub(super) fn draw(
     simulation: &Simulation,
     results: &mut Results,
 ) {
-    let (shown, name) =
-        (scored.start..scored.end.min(scored.start + SHOWN), |id| simulation.roster().name(id));
-    let early = |device: usize| spells[device].iter().take_while(|spell| spell.0.start < shown.end);
-    let users =
-        (0..spells.len()).filter(|&device| early(device).any(|spell| spell.1 != Attachment::Cell));
-    let users: Vec<_> = users.take(MOST_LANES).collect();
-    if let Some(&first) = users.first() {
-        let device = mesh.fleet.devices.id(first);
-        let parents = early(first).filter_map(|spell| {
-            if let Attachment::Via(parent) = spell.1 { Some(parent) } else { None }
-        });
-        let mut seen = BTreeSet::new();
-        let links = parents.filter(|&parent| seen.insert(parent)).collect();
-        let chart = signals(mesh, device, links, &shown, name);
-        results.figure(
-            Figure::new(SECTION, format!("Signals at {}", name(device)), chart)
-                .caption("The links that it used in the first scored minute."),
-        );
-        let lanes = users.iter().fold(Lanes::new(), |lanes, &device| {
-            // Outages come last, so that the short ones are drawn on top.
-            let (outages, links): (Vec<_>, Vec<_>) =
-                early(device).partition(|spell| spell.1.is_outage());
-            let intervals = links.into_iter().chain(outages).map(|(time, attachment)| {
-                let state = match *attachment {
-                    Attachment::Via(parent) if mesh.fleet.devices.index_of(parent).is_some() => {
-                        "a relay".into()
-                    }
-                    Attachment::Via(parent) if mesh.fleet.edges.count() <= MOST_LINKS => {
-                        name(parent)
-                    }
-                    Attachment::Via(_) => "a server".into(),
-                    Attachment::Cell => "its cell".into(),
-                    Attachment::Down => "down".into(),
-                    Attachment::Scanning | Attachment::Associating => "outage".into(),
-                };
-                Interval::new(time.start.secs(), time.end.min(shown.end).secs(), state)
+    let name = |id| simulation.roster().name(id);
+    let uses_links =
+        |&device: &usize| spells[device].iter().any(|spell| spell.1 != Attachment::Cell);
+    let users: Vec<_> = (0..spells.len()).filter(uses_links).collect();
+    let shown = scored.start..scored.end.min(scored.start + SHOWN);
+    results.figures.extend(users.iter().find_map(|&device| {
+        signals(mesh, mesh.fleet.devices.id(device), &spells[device], &shown, name)
+    }));
+    if !users.is_empty() {
+        let lanes = users.iter().take(MOST_LANES).fold(Lanes::new(), |lanes, &device| {
+            let intervals = spells[device].iter().map(|(time, attachment)| {
+                Interval::new(time.start.secs(), time.end.secs(), state(mesh, *attachment, name))
             });
             lanes.lane(name(mesh.fleet.devices.id(device)), intervals)
         });
         results.figure(
             Figure::new(SECTION, "The chosen link", lanes)
-                .caption("An outage is a scan or an association."),
+                .caption("An outage is a scan or an association.")
+                .note(SCORED_ONLY)
+                .showing(MOST_LANES, users.len(), "devices that needed a link"),
         );
     }
     results.figures.extend(delivery(record, scored));
@@ -75,27 +54,48 @@ pub(super) fn draw(
     }
 }
 
+fn state(mesh: &Mesh, attachment: Attachment, name: impl Fn(AgentId) -> String) -> String {
+    match attachment {
+        Attachment::Via(parent) if mesh.fleet.devices.index_of(parent).is_some() => {
+            "a relay".into()
+        }
+        Attachment::Via(parent) if mesh.fleet.edges.count() <= MOST_LINKS => name(parent),
+        Attachment::Via(_) => "a server".into(),
+        Attachment::Cell => "its cell".into(),
+        Attachment::Down => "down".into(),
+        Attachment::Scanning | Attachment::Associating => "outage".into(),
+    }
+}
+
+/// The signals of the links that `device` used while `shown`, if it used any.
 fn signals(
     mesh: &Mesh,
     device: AgentId,
-    links: Vec<AgentId>,
+    spells: &[Spell],
     shown: &Range<Time>,
     name: impl Fn(AgentId) -> String,
-) -> Chart {
-    let (step, floor) =
-        (mesh.settings.reading_every.time(), mesh.settings.signal.sensitivity.get());
+) -> Option<Figure> {
+    let early = spells.iter().take_while(|spell| spell.0.start < shown.end);
+    let links: BTreeSet<_> = early
+        .filter_map(|spell| if let Attachment::Via(parent) = spell.1 { Some(parent) } else { None })
+        .collect();
+    links.first()?;
+    let step = mesh.settings.reading_every.time();
     let times = std::iter::successors(Some(shown.start), |&time| Some(time + step))
         .take_while(|time| *time < shown.end);
-    let chart = links.into_iter().take(MOST_LINKS).fold(
-        Chart::new(Axis::time(), Axis::new("Signal", "dBm")),
-        |chart, link| {
-            let points = times.clone().map(|time| {
-                (time.secs(), mesh.field.signal(device, link, time).map_or(floor, f64::from))
-            });
-            chart.series(Series::line(name(link), points))
-        },
-    );
-    chart.series(Series::dashed("lost", [(shown.start.secs(), floor), (shown.end.secs(), floor)]))
+    let ends = [shown.start.secs(), shown.end.secs()];
+    let mut chart = Chart::new(Axis::time().range(ends[0], ends[1]), Axis::new("Signal", "dBm"));
+    for &link in links.iter().take(MOST_LINKS) {
+        let points = times.clone().map(|time| {
+            (time.secs(), mesh.field.signal(device, link, time).map_or(f64::NAN, f64::from))
+        });
+        chart = chart.series(Series::line(name(link), points));
+    }
+    let floor = ends.map(|end| (end, mesh.settings.signal.sensitivity.get()));
+    let chart = chart.series(Series::dashed("too weak to hear", floor));
+    let figure = Figure::new(SECTION, format!("Signals at {}", name(device)), chart)
+        .caption("Only the first scored minute, and the links that the device used in it.");
+    Some(figure.showing(MOST_LINKS, links.len(), "links"))
 }
 
 fn delivery(record: &Record, scored: &Range<Time>) -> Option<Figure> {
@@ -112,14 +112,15 @@ fn delivery(record: &Record, scored: &Range<Time>) -> Option<Figure> {
             &mut counts[(((sent - scored.start).secs() / stretch_s) as usize).min(STRETCHES - 1)];
         *count = (count.0 + arrived, count.1 + 1.0);
     }
+    let start_s = |stretch: u32| scored.start.secs() + f64::from(stretch) * stretch_s;
     let stretches = (0..).zip(counts).filter(|(_, count)| count.1 > 0.0);
-    let points: Vec<_> = stretches
-        .map(|(n, count)| (scored.start.secs() + f64::from(n) * stretch_s, count.0 / count.1))
-        .collect();
-    (!points.is_empty()).then(|| {
-        let chart = Chart::new(Axis::time(), Axis::share("Delivered").range(0.0, 1.0))
-            .series(Series::step("packets", points));
-        Figure::new(SECTION, "Delivery", chart).caption("By the time at which packets were sent.")
+    let shares = stretches.map(|(n, count)| (start_s(n)..start_s(n + 1), count.0 / count.1));
+    let packets = Series::windows("packets", shares);
+    (!packets.points.is_empty()).then(|| {
+        let chart = Chart::new(Axis::time(), Axis::share("Delivered").range(0.0, 1.0));
+        Figure::new(SECTION, "Delivery", chart.series(packets))
+            .caption("By the time at which packets were sent.")
+            .note(SCORED_ONLY)
     })
 }
 
@@ -143,10 +144,7 @@ fn routes(mesh: &Mesh, record: &Record, simulation: &Simulation) -> Option<Figur
             _ => layers[2].1.push(point(id)?),
         }
     }
-    let map = layers
-        .into_iter()
-        .filter(|layer| !layer.1.is_empty())
-        .fold(Map::new(), |map, (name, shapes)| map.layer(name, shapes));
+    let map = layers.into_iter().fold(Map::new(), |map, (name, shapes)| map.layer(name, shapes));
     let map = map.layer("edge servers", mesh.fleet.edges.ids().filter_map(point));
     Some(Figure::new(SECTION, "Routes", map).caption("Each device's link when the run ended."))
 }

@@ -56,24 +56,27 @@ fn draw_service(setup: &Setup, audit: &Audit, end: Time, results: &mut Results) 
     let width = Time::from_secs((end.secs() / POINTS).ceil().max(1.0));
     let curve = |measure: fn(Service) -> Option<f64>| {
         let starts = (0..).map(|step| width * f64::from(step)).take_while(|&start| start < end);
-        let points = starts.filter_map(|start| {
+        let windows = starts.filter_map(|start| {
             let until = (start + width).min(end);
-            Some(((start + until).secs() / 2.0, measure(audit.service(start..until))?))
+            Some((start.secs()..until.secs(), measure(audit.service(start..until))?))
         });
-        Series::line("honest devices", points)
+        Series::windows("honest devices", windows)
     };
     let chart = Chart::new(Axis::time(), Axis::share("Delivered on time").range(0.0, 1.0));
     let deadline = setup.settings.traffic.deadline;
-    let caption = format!(
-        "Honest flows that reached their server within {deadline}, by when they were sent."
-    );
+    let unjudged = format!("Flows of the last {deadline} are not judged.");
     results.figure(
-        Figure::new(SECTION, "Delivery", chart.series(curve(Service::delivery))).caption(caption),
+        Figure::new(SECTION, "Delivery", chart.series(curve(Service::delivery)))
+            .caption(format!(
+                "Honest flows that reached their server within {deadline}, by when they were sent."
+            ))
+            .note(&unjudged),
     );
     let chart = Chart::new(Axis::time(), Axis::new("Latency", "s").log());
-    let caption = "The mean over honest flows that arrived at all, by when they were sent.";
     results.figure(
-        Figure::new(SECTION, "Latency", chart.series(curve(Service::latency_s))).caption(caption),
+        Figure::new(SECTION, "Latency", chart.series(curve(Service::latency_s)))
+            .caption("The mean over honest flows that arrived at all, by when they were sent.")
+            .note(&unjudged),
     );
 }
 

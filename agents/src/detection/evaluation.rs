@@ -83,11 +83,7 @@ pub fn report(setup: &Setup, detector: &Detector, results: &mut Results) {
     results.figure(
         Figure::new(SECTION, "ROC curve", roc_chart(&scored, stages, whole)).caption(caption),
     );
-    let caption =
-        "The commonest attacks among the test rows. No training row is of a kind marked unseen.";
-    results.figure(
-        Figure::new(SECTION, "Recall by attack", recall_bars(&scored, stages)).caption(caption),
-    );
+    results.figure(recall(&scored, stages));
     save(setup, detector, results);
 }
 
@@ -115,22 +111,26 @@ fn roc_chart(scored: &Scored, stages: &[(&str, StageScore)], in_use: Confusion) 
     chart.series(Series::scatter("in use", in_use.false_alarm_rate().zip(in_use.recall())))
 }
 
-fn recall_bars(scored: &Scored, stages: &[(&str, StageScore)]) -> Bars {
+fn recall(scored: &Scored, stages: &[(&str, StageScore)]) -> Figure {
     let (Corpus { kinds, trained_on, .. }, counts) = (scored.corpus, scored.corpus.kinds.counts());
     let is_attack =
         |&kind: &usize| counts[kind] > 0 && kinds.names[kind] != scored.corpus.normal_label();
     let mut shown: Vec<usize> = (0..counts.len()).filter(is_attack).collect();
     shown.sort_by_key(|&kind| std::cmp::Reverse(counts[kind]));
+    let attacks = shown.len();
     shown.truncate(KINDS_SHOWN);
     let name = |&kind: &usize| {
         format!("{}{}", kinds.names[kind], if trained_on[kind] { "" } else { " (unseen)" })
     };
     let bars = Bars::new(Axis::share("Recall").range(0.0, 1.0), shown.iter().map(name));
-    stages.iter().fold(bars, |bars, &(name, stage)| {
+    let bars = stages.iter().fold(bars, |bars, &(name, stage)| {
         let recall =
             |&kind: &usize| scored.confusion(stage, |other| other == kind).recall().unwrap_or(0.0);
         bars.series(name, shown.iter().map(recall))
-    })
+    });
+    Figure::new(SECTION, "Recall by attack", bars)
+        .caption("The commonest attacks among the test rows. No training row is of a kind marked unseen.")
+        .showing(KINDS_SHOWN, attacks, "kinds")
 }
 
 fn save(setup: &Setup, Detector { classifier, anomaly }: &Detector, results: &mut Results) {

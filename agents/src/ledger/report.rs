@@ -36,9 +36,9 @@ pub fn finish(cluster: &Cluster, simulation: &Simulation, results: &mut Results)
     );
     if !scribe.views.is_empty() {
         let caption = "Whom each replica last accepted as primary. One that is down or cut off keeps its old view.";
-        results.figure(
-            Figure::new("Ledger", "Who leads", views(scribe, cluster, simulation)).caption(caption),
-        );
+        let figure = Figure::new("Ledger", "Who leads", views(scribe, cluster, simulation));
+        let replicas = cluster.replicas.count();
+        results.figure(figure.caption(caption).showing(SHOWN_REPLICAS, replicas, "replicas"));
     }
 }
 

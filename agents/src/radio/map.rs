@@ -3,10 +3,10 @@
 use edgetwin_world::mobility::Point;
 
 use super::{Peer, Terrain};
-use crate::figure::{Map, Shape};
+use crate::figure::{Figure, Map, Shape};
 
-/// A map shows at most this many devices.
-const MAPPED_DEVICES: usize = 1000;
+/// The map of coverage shows at most this many devices, since finding each one's server takes time.
+const MAPPED_DEVICES: usize = 600;
 
 impl Terrain {
     /// A device as a shape on a map.
@@ -27,9 +27,11 @@ impl Terrain {
         Map::new().backdrop("area", [area]).layer("edge servers", (0..self.edges()).map(server))
     }
 
-    pub(super) fn coverage_map(&self, time_s: f64) -> Map {
-        let (mut served, mut unserved) = (Vec::new(), Vec::new());
-        for device in 0..self.devices().min(MAPPED_DEVICES) {
+    pub(super) fn coverage(&self, time_s: f64) -> Figure {
+        let mut served = Vec::new();
+        let mut unserved = Vec::new();
+        let mapped = (0..self.devices()).step_by(self.devices().div_ceil(MAPPED_DEVICES).max(1));
+        for device in mapped.clone() {
             let shape = self.device_shape(device, time_s);
             match self.serving(device, time_s) {
                 Some(edge) => {
@@ -38,9 +40,10 @@ impl Terrain {
                 None => unserved.push(shape),
             }
         }
-        let layers = [("covered devices", served), ("out of coverage", unserved)];
-        let drawn = layers.into_iter().filter(|(_, shapes)| !shapes.is_empty());
-        drawn.fold(self.map(), |map, (name, shapes)| map.layer(name, shapes))
+        let map = self.map().layer("covered devices", served).layer("out of coverage", unserved);
+        Figure::new("Radio", "Coverage", map)
+            .caption("Each device's strongest server when the run ended.")
+            .showing(mapped.len(), self.devices(), "devices, spread evenly")
     }
 }
 

@@ -35,8 +35,10 @@ pub(super) fn paths(navigation: &Navigation, policy: &Policy, rng: &mut Stream) 
         let paths = if end == End::Success { &mut arrived } else { &mut failed };
         paths.push(Shape::Path(path));
     }
-    let map = floor_plan(&navigation.0).layer("arrived", arrived).layer("goals", goals);
-    if failed.is_empty() { map } else { map.layer("crashed or ran out of time", failed) }
+    floor_plan(&navigation.0)
+        .layer("arrived", arrived)
+        .layer("goals", goals)
+        .layer("crashed or ran out of time", failed)
 }
 
 fn floor_plan(arena: &Arena) -> Map {

@@ -50,6 +50,7 @@ impl Report {
         if let Some(highest) = table.iter().map(|(_, rates)| mean(rates)).reduce(f64::max) {
             results.record(PRIVATE, highest);
         }
+        let models = table.len() + usize::from(shared.is_some());
         table.drain(..table.len().saturating_sub(SHOWN));
         if let Some(policy) = shared {
             let rates = self.success_rates(policy);
@@ -67,7 +68,11 @@ impl Report {
         }
 
         results.figure(self.curves(&records));
-        results.figure(matrix(&table));
+        results.figure(matrix(&table).showing(table.len(), models, "models, the newest").showing(
+            SHOWN,
+            self.plan.arenas.len(),
+            "arenas, as the maps do; the mean is of all",
+        ));
         for (index, arena) in self.plan.arenas.iter().enumerate().take(SHOWN) {
             let local =
                 records.iter().enumerate().rfind(|(robot, _)| self.plan.homes[*robot] == index);
@@ -153,9 +158,9 @@ impl Report {
             "Learning curves",
             chart.series(Series::dashed("the new robot's target", target)),
         )
-        .caption(
-            "Each robot in its own arena. The first point of a curve is from before any learning.",
-        )
+        .caption("Each robot in its own arena.")
+        .note("A curve's first point is from before any learning, and stands in for step 0.")
+        .showing(SHOWN, records.len(), "robots, the newest")
     }
 }
 
