@@ -3,7 +3,7 @@
 //! Every run that measured a metric counts towards it, however the run ended: leaving out the runs
 //! that missed an expectation would flatter the rest.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use edgetwin_learn::metrics::{Sample, TTest};
 use edgetwin_runtime::Metric;
@@ -15,6 +15,9 @@ use crate::report::headline_order;
 
 const MOST_HEADLINES: usize = 4;
 const FAILURES_SHOWN: usize = 5;
+const WARNINGS_SHOWN: usize = 12;
+/// How many of the settings that gave a warning are named beside it.
+const SETTINGS_NAMED: usize = 3;
 
 pub(super) struct Analysis<'a> {
     pub plan: &'a Plan,
@@ -61,6 +64,10 @@ impl<'a> Analysis<'a> {
         (0..self.plan.seeds).map(move |repeat| &self.records[self.plan.run(setting, repeat)])
     }
 
+    pub fn records(&self) -> &[Record] {
+        &self.records
+    }
+
     /// The name of every metric that any run has.
     pub fn measured(&self) -> BTreeSet<&str> {
         self.records.iter().flat_map(|record| record.metrics.keys()).map(String::as_str).collect()
@@ -90,6 +97,43 @@ impl<'a> Analysis<'a> {
 
     pub fn completed(&self, setting: usize) -> usize {
         self.runs(setting).filter(|run| run.status == RunStatus::Completed).count()
+    }
+
+    /// What the runs warned of, the commonest first, each with the runs that did.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut givers = BTreeMap::<&str, Vec<usize>>::new();
+        for setting in self.settings() {
+            for run in self.runs(setting) {
+                let texts: BTreeSet<_> = match &run.warnings {
+                    Some(warnings) => warnings.iter().map(String::as_str).collect(),
+                    None => {
+                        ["an earlier version kept no warnings; a new --out runs them again"].into()
+                    }
+                };
+                texts.into_iter().for_each(|text| givers.entry(text).or_default().push(setting));
+            }
+        }
+        let mut givers = Vec::from_iter(givers);
+        givers.sort_by_key(|(_, runs)| std::cmp::Reverse(runs.len()));
+        let more = givers.len().saturating_sub(WARNINGS_SHOWN);
+        let lines = givers.into_iter().take(WARNINGS_SHOWN).map(|(text, runs)| {
+            format!("{} of {} runs{}: {text}", runs.len(), self.records.len(), self.whose(runs))
+        });
+        lines.chain((more > 0).then(|| format!("runs.csv has {more} more warnings"))).collect()
+    }
+
+    /// The settings of some runs in brackets, unless they are all the settings.
+    fn whose(&self, mut settings: Vec<usize>) -> String {
+        settings.dedup();
+        if settings.len() == self.settings().len() {
+            return String::new();
+        }
+        let name = |&setting| self.plan.grid.overrides(setting).collect::<Vec<_>>().join(" ");
+        let mut names: Vec<_> = settings.iter().take(SETTINGS_NAMED).map(name).collect();
+        if settings.len() > SETTINGS_NAMED {
+            names.push(format!("and {} more", settings.len() - SETTINGS_NAMED));
+        }
+        format!(" ({})", names.join("; "))
     }
 
     /// How many runs did not complete, and the first few reasons.

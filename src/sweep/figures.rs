@@ -1,39 +1,30 @@
 //! A sweep's `report.html`.
 
-use edgetwin_agents::figure::{Axis, Bars, Chart, Content, Figure, Point, Series};
-use edgetwin_learn::metrics::Sample;
-use edgetwin_runtime::Metric;
+use edgetwin_agents::figure::{Axis, Bars, Chart, Figure, Series};
+use edgetwin_runtime::{Fold, Metric};
 
 use super::analysis::Analysis;
+use super::curves::{self, estimate};
 use super::grid::Dimension;
+use super::record::Record;
 use super::tables;
 use crate::report::number::number;
-use crate::report::{Page, unit_of};
+use crate::report::{Page, far_apart, unflattened, unit_of};
 
-/// How many times a mean curve is measured at.
-const CURVE_POINTS: usize = 120;
+/// How many settings a caption names.
+const SETTINGS_NAMED: usize = 8;
 
 pub(super) fn page(analysis: &Analysis) -> Page {
-    let (plan, failures) = (analysis.plan, analysis.failures());
+    let plan = analysis.plan;
+    let failures = analysis.failures();
     let table = |title, table, caption: String| {
         Figure::new("Results", title, table).caption(caption.replace('`', ""))
     };
-    let mut figures =
-        vec![table("Final values", tables::means(analysis), tables::means_caption(analysis))];
-    let band = if plan.seeds > 1 {
-        "Means with 95% bands; a run that has ended keeps its last value."
-    } else {
-        ""
-    };
-    figures.extend(analysis.shown.iter().filter_map(|metric| {
-        Some(Figure::new("Over time", metric.name, over_time(analysis, metric)?).caption(band))
-    }));
-    figures.extend(analysis.shown.iter().filter_map(|metric| {
-        Some(
-            Figure::new("By setting", metric.name, by_setting(analysis, metric)?)
-                .caption(metric.about),
-        )
-    }));
+    let means = table("Final values", tables::means(analysis), tables::means_caption(analysis));
+    let others = "metrics; runs.csv has them all, and --metric chooses others";
+    let mut figures = vec![means.showing(analysis.shown.len(), analysis.measured().len(), others)];
+    figures.extend(analysis.shown.iter().filter_map(|metric| over_time(analysis, metric)));
+    figures.extend(analysis.shown.iter().filter_map(|metric| by_setting(analysis, metric)));
     figures.extend(tables::tests(analysis, &analysis.shown).map(|tests| Figure {
         section: "Tests".to_owned(),
         ..table("Against the baseline", tests, tables::tests_caption(analysis))
@@ -44,9 +35,10 @@ pub(super) fn page(analysis: &Analysis) -> Page {
         title: plan.scripts[0].name().to_owned(),
         status: if failures.is_none() { "completed" } else { "some runs failed" }.to_owned(),
         succeeded: failures.is_none(),
-        alerts: failures.into_iter().collect(),
+        alerts: failures.into_iter().chain(analysis.warnings()).collect(),
         facts: counts.map(|(name, count)| (name, number(count as f64))).into(),
         tiles: Vec::new(),
+        duration_s: latest_end_s(analysis.records().iter()),
         figures,
         scenario: format!(
             "# The first setting, under the first seed.\n{}",
@@ -59,39 +51,74 @@ fn axis(metric: &Metric) -> Axis {
     Axis::new(metric.name, unit_of(metric))
 }
 
-/// A mean, and its interval if it has one.
-fn estimate(sample: Option<Sample>) -> (f64, (f64, f64)) {
-    let mean = sample.map_or(f64::NAN, |sample| sample.mean);
-    (mean, sample.and_then(|sample| sample.interval()).map_or((mean, mean), |it| (it.low, it.high)))
+fn latest_end_s<'a>(runs: impl Iterator<Item = &'a Record>) -> f64 {
+    runs.map(Record::end_s).fold(0.0, f64::max)
+}
+
+/// A setting's name in a legend, leaving out one dimension if asked.
+fn legend(analysis: &Analysis, setting: usize, without: Option<usize>) -> String {
+    let label = analysis.plan.grid.label(setting, without);
+    if label.is_empty() { "mean".to_owned() } else { label }
+}
+
+/// Adds to a caption the settings in which only some runs count, each with how many.
+fn with_shortfalls(figure: Figure, analysis: &Analysis, counts: &[(usize, usize)]) -> Figure {
+    if counts.is_empty() {
+        return figure;
+    }
+    let seeds = analysis.plan.seeds;
+    let named = counts.iter().take(SETTINGS_NAMED).map(|&(setting, count)| {
+        match analysis.plan.grid.label(setting, None).as_str() {
+            "" => format!("{count} of {seeds}"),
+            label => format!("{count} of {seeds} for {label}"),
+        }
+    });
+    let more = counts.len().saturating_sub(SETTINGS_NAMED);
+    let more = (more > 0).then(|| format!("and fewer than all in {more} more settings"));
+    let list = named.chain(more).collect::<Vec<_>>().join("; ");
+    figure.note(format!("Runs with no value are left out, which leaves {list}."))
 }
 
 /// Final values: as curves along a key whose values are numbers, or else as bars.
-fn by_setting(analysis: &Analysis, metric: &Metric) -> Option<Content> {
+fn by_setting(analysis: &Analysis, metric: &Metric) -> Option<Figure> {
     let grid = &analysis.plan.grid;
     let value = |setting| estimate(analysis.sample(setting, metric.name));
     analysis.settings().find_map(|setting| analysis.sample(setting, metric.name))?;
     let mut dimensions = grid.dimensions.iter().enumerate();
-    let Some((along, (x, places))) = dimensions.find_map(|(at, it)| Some((at, number_line(it)?)))
-    else {
-        let labels = analysis.settings().map(|setting| grid.label(setting, None));
-        let (means, intervals): (Vec<_>, Vec<_>) = analysis.settings().map(value).unzip();
-        return Some(
-            Bars::new(axis(metric), labels)
-                .series("mean", means)
-                .intervals(intervals)
-                .coloured()
-                .into(),
-        );
+    let (figure, intervals) = match dimensions.find_map(|(at, it)| Some((at, number_line(it)?))) {
+        Some((along, (x, places))) => {
+            let mut chart = Chart::new(x, axis(metric));
+            for first in analysis.settings().filter(|&setting| grid.choice(setting, along) == 0) {
+                let values = places.iter().map(|&(choice, x)| {
+                    let (mean, interval) = value(grid.with_choice(first, along, choice));
+                    ((x, mean), interval)
+                });
+                let (points, band): (Vec<_>, Vec<_>) = values.unzip();
+                let name = legend(analysis, first, Some(along));
+                chart = chart.series(Series::line(name, points).band(band));
+            }
+            chart.y.log = needs_log(analysis, metric);
+            (Figure::new("By setting", metric.name, chart), "bands")
+        }
+        None => {
+            let labels = analysis.settings().map(|setting| legend(analysis, setting, None));
+            let (means, intervals): (Vec<_>, Vec<_>) = analysis.settings().map(value).unzip();
+            let bars = Bars::new(Axis { log: needs_log(analysis, metric), ..axis(metric) }, labels);
+            let bars = bars.series("mean", means).intervals(intervals).coloured();
+            (Figure::new("By setting", metric.name, bars), "whiskers")
+        }
     };
-    let mut chart = Chart::new(x, axis(metric));
-    for first in analysis.settings().filter(|&setting| grid.choice(setting, along) == 0) {
-        let points = places.iter().map(|&(choice, x)| {
-            let (mean, interval) = value(grid.with_choice(first, along, choice));
-            ((x, mean), interval)
-        });
-        chart = chart.series(banded(grid.label(first, Some(along)), points));
+    let mut figure = figure.caption(metric.about.replace('`', ""));
+    if analysis.plan.seeds > 1 {
+        figure = figure.note(format!("Means over the seeds; {intervals} are their 95% intervals."));
     }
-    Some(chart.into())
+    Some(with_shortfalls(figure, analysis, &tables::shortfalls(analysis, metric)))
+}
+
+/// Whether the largest final value would hide the others on a linear axis.
+fn needs_log(analysis: &Analysis, metric: &Metric) -> bool {
+    let samples = analysis.settings().filter_map(|setting| analysis.sample(setting, metric.name));
+    !metric.share && far_apart(samples.map(|sample| sample.mean).filter(|&mean| mean != 0.0))
 }
 
 /// An axis for three or more numbers with one unit, and each choice's place on it, from the left.
@@ -102,60 +129,36 @@ fn number_line(dimension: &Dimension) -> Option<(Axis, Vec<(usize, f64)>)> {
     });
     let mut places = places.collect::<Option<Vec<_>>>().filter(|places| places.len() >= 3)?;
     places.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let (low, high) = (places[0].1, places[places.len() - 1].1);
-    Some((Axis { log: low > 0.0 && high / low >= 30.0, ..Axis::new(&dimension.key, unit) }, places))
+    let log = far_apart(places.iter().map(|place| place.1));
+    Some((Axis { log, ..Axis::new(&dimension.key, unit) }, places))
 }
 
-fn banded(name: String, points: impl Iterator<Item = (Point, (f64, f64))>) -> Series {
-    let (points, band): (Vec<_>, Vec<_>) = points.unzip();
-    Series::line(if name.is_empty() { "mean" } else { &name }, points).band(band)
-}
-
-fn over_time(analysis: &Analysis, metric: &Metric) -> Option<Chart> {
+fn over_time(analysis: &Analysis, metric: &Metric) -> Option<Figure> {
+    analysis.records().iter().find(|run| curves::has_course(run, metric))?;
     let mut chart = Chart::new(Axis::time(), axis(metric));
+    let mut shortfalls = Vec::new();
     for setting in analysis.settings() {
-        let curves: Vec<_> =
-            analysis.runs(setting).filter_map(|run| run.curves.get(metric.name)).collect();
-        let points = mean_curve(&curves).into_iter();
-        chart = chart.series(banded(analysis.plan.grid.label(setting, None), points));
+        let runs: Vec<_> = analysis.runs(setting).collect();
+        let (series, count) = curves::mean(&runs, metric);
+        chart = chart.series(Series { name: legend(analysis, setting, None), ..series });
+        shortfalls.extend((count < runs.len()).then_some((setting, count)));
     }
-    chart.series.iter().any(|series| !series.points.is_empty()).then_some(chart)
-}
-
-/// The mean of `curves` with its interval, from when all have begun until the last has ended.
-fn mean_curve(curves: &[&Vec<Point>]) -> Vec<(Point, (f64, f64))> {
-    let start =
-        curves.iter().filter_map(|curve| curve.first()).map(|point| point.0).reduce(f64::max);
-    let end = curves.iter().filter_map(|curve| curve.last()).map(|point| point.0).reduce(f64::max);
-    let Some((start, end)) = start.zip(end) else { return Vec::new() };
-    let times =
-        (0..=CURVE_POINTS).map(|step| start + (end - start) * step as f64 / CURVE_POINTS as f64);
-    let points = times.map(|time| {
-        let values: Vec<_> = curves.iter().filter_map(|curve| value_at(curve, time)).collect();
-        let (mean, interval) = estimate(Sample::of(&values));
-        ((time, mean), interval)
-    });
-    points.collect()
-}
-
-/// The height of the line through `curve`'s points, which is level after the last.
-fn value_at(curve: &[Point], time: f64) -> Option<f64> {
-    let next = curve.partition_point(|point| point.0 <= time);
-    let (before, value) = curve[next.checked_sub(1)?];
-    let towards =
-        |&(after, then): &Point| value + (then - value) * (time - before) / (after - before);
-    Some(curve.get(next).map_or(value, towards))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_run_that_has_ended_keeps_its_last_value() {
-        let (short, long) = (vec![(0.0, 0.0), (1.0, 4.0)], vec![(0.0, 2.0), (4.0, 10.0)]);
-        let mean = mean_curve(&[&short, &long]);
-        let points = [0, CURVE_POINTS / 2, CURVE_POINTS].map(|step| mean[step].0);
-        assert_eq!(points, [(0.0, 1.0), (2.0, 5.0), (4.0, 7.0)]);
+    // A setting that runs far longer than another would press that one against the axis.
+    let ends = analysis.settings().map(|setting| latest_end_s(analysis.runs(setting)));
+    if far_apart(ends.clone().filter(|&end_s| end_s > 0.0)) {
+        let times = chart.series.iter().flat_map(|series| &series.points).map(|point| point.0);
+        let first_s = times.filter(|&time_s| time_s > 0.0).fold(f64::MAX, f64::min);
+        chart.x = Axis::time().log().range(first_s, ends.fold(0.0, f64::max));
     }
+    let caption = match (metric.fold, analysis.plan.seeds) {
+        (Fold::Mean, _) => {
+            "Means over short windows of all runs, shaded from the least to the greatest measurement."
+        }
+        (_, 1) => "",
+        _ => {
+            "Means over the seeds with 95% bands; a run that has ended or fallen silent keeps its last value."
+        }
+    };
+    let figure = Figure::new("Over time", metric.name, unflattened(chart)).caption(caption);
+    Some(with_shortfalls(figure, analysis, &shortfalls))
 }

@@ -94,12 +94,18 @@ impl Grid {
 
     /// The setting's name in a legend, leaving out one dimension if asked.
     pub fn label(&self, setting: usize, without: Option<usize>) -> String {
-        let named = self.keys().zip(self.values(setting)).enumerate();
-        let parts = named.filter(|(index, _)| Some(*index) != without).map(|(_, (key, value))| {
-            // A word speaks for itself, but a number needs its key.
-            let plain = value.starts_with(char::is_numeric) || value.parse::<bool>().is_ok();
-            let short = key.rsplit('.').next().unwrap_or(key);
-            if plain { format!("{short} {value}") } else { value.to_owned() }
+        let values = self.values(setting).enumerate().filter(|(index, _)| Some(*index) != without);
+        let parts = values.map(|(index, value)| {
+            let key = &self.dimensions[index].key;
+            let mut others = self.dimensions.iter().filter(|other| other.key != *key);
+            let short = last_part(key);
+            let ambiguous = others.clone().any(|other| last_part(&other.key) == short);
+            // A word speaks for itself, unless another key has it too. A number needs its key.
+            let word = value.starts_with(char::is_alphabetic) && value.parse::<bool>().is_err();
+            match word && !others.any(|other| other.values.iter().any(|theirs| theirs == value)) {
+                true => value.to_owned(),
+                false => format!("{} {value}", if ambiguous { key } else { short }),
+            }
         });
         parts.collect::<Vec<_>>().join(", ")
     }
@@ -117,6 +123,10 @@ impl Grid {
         let name = |Dimension { key, values }: &Dimension| format!("{key}={}", values[choice]);
         self.dimensions.get(dimension).map(name).unwrap_or_default()
     }
+}
+
+fn last_part(key: &str) -> &str {
+    key.rsplit('.').next().unwrap_or(key)
 }
 
 fn tidy(key: &str) -> String {
@@ -147,6 +157,20 @@ mod tests {
         let values =
             [r#"["dense 8", "relu"]"#, "[]", "{ a = 1, b = [2, 3] }", r#""x,]""#, "it's", "5 ms"];
         assert_eq!(split(&values.join(", ")), values);
+    }
+
+    #[test]
+    fn a_label_says_which_key_has_which_value() {
+        for (vary, label) in [
+            (["devices.count=8,24", "edges.count=2,4"], "devices.count 8, edges.count 2"),
+            (["d2d.policy=a,b", "access.policy=c,a"], "d2d.policy a, c"),
+            (
+                ["radio.sensitivity=-90 dBm,-80 dBm", "model.layers=[]"],
+                "sensitivity -90 dBm, layers []",
+            ),
+        ] {
+            assert_eq!(Grid::new(&vary.map(String::from), None).unwrap().label(0, None), label);
+        }
     }
 
     #[test]

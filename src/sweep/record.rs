@@ -1,13 +1,16 @@
 //! What a sweep keeps of one run, in a file of its own.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use edgetwin_agents::figure::{Point, Series};
-use edgetwin_runtime::{Condition, Metric};
+use edgetwin_runtime::{Condition, Fold, Metric};
 use serde::{Deserialize, Serialize};
 
+use super::batch::{Batch, pooled};
 use crate::files::{read_json, write_json};
+use crate::report::gaps::silences;
 use crate::report::thinned;
 use crate::{Error, Outcome, RunStatus};
 
@@ -19,8 +22,10 @@ pub(super) const ENERGY_TO_TARGET: Metric =
     Metric::last("energy_to_target_j", "Energy that devices had used when the target first held.");
 
 const FORMAT: u32 = 1;
-const CURVE_POINTS: usize = 150;
+const CURVE_POINTS: usize = 240;
+const BATCHES: usize = 120;
 
+/// Fields that a record may lack have defaults, so that every record of format 1 can be read.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record {
     format: u32,
@@ -30,13 +35,22 @@ pub(super) struct Record {
     /// `None` if the run could not be built.
     pub digest: Option<String>,
     pub metrics: BTreeMap<String, f64>,
-    /// Each logged metric against virtual time.
+    /// `None` in a record that was written without them.
+    #[serde(default)]
+    pub warnings: Option<Vec<String>>,
+    /// Each logged metric against virtual time, but for those that are in `batches`.
     pub curves: BTreeMap<String, Vec<Point>>,
+    /// Where each curve fell silent, as judged before it was thinned.
+    #[serde(default)]
+    pub silences: BTreeMap<String, Vec<Range<f64>>>,
+    /// The rows of each metric that is a mean of single measurements.
+    #[serde(default)]
+    pub batches: BTreeMap<String, Vec<Batch>>,
 }
 
 impl Record {
     pub fn of(outcome: Outcome, target: Option<&Condition>) -> Self {
-        let Outcome { summary, metrics: logged, .. } = outcome;
+        let Outcome { summary, metrics: logged, declared, .. } = outcome;
         let mut metrics = summary.metrics;
         let mut add = |metric: Metric, value: f64| metrics.insert(metric.name.to_owned(), value);
         add(VIRTUAL_TIME, summary.virtual_time_s);
@@ -49,21 +63,46 @@ impl Record {
                 logged.series("federation.energy_j").take_while(|row| row.at <= met.at).last();
             spent.map(|row| add(ENERGY_TO_TARGET, row.value));
         }
-        let curves = logged.values().filter_map(|(name, _)| {
-            let rows = logged.series(name).filter(|row| row.value.is_finite());
-            let curve = Series::line(name, rows.map(|row| (row.at.secs(), row.value)));
-            (curve.points.len() > 1)
-                .then(|| (name.to_owned(), thinned(curve, CURVE_POINTS).0.points))
-        });
-        Record {
+        let mut record = Record {
             format: FORMAT,
             seed: summary.seed,
             status: summary.status,
             reason: summary.reason,
             digest: Some(summary.digest),
             metrics,
-            curves: curves.collect(),
+            warnings: Some(summary.warnings),
+            curves: BTreeMap::new(),
+            silences: BTreeMap::new(),
+            batches: BTreeMap::new(),
+        };
+        for (name, _) in logged.values() {
+            let rows = logged.series(name).filter(|row| row.value.is_finite());
+            let points: Vec<_> = rows.map(|row| (row.at.secs(), row.value)).collect();
+            let fold = declared.iter().find(|metric| metric.name == name).map(|metric| metric.fold);
+            if !points.is_empty() {
+                record.keep(name, fold, points);
+            }
         }
+        record
+    }
+
+    /// Keeps a metric's rows, in a bounded size.
+    fn keep(&mut self, name: &str, fold: Option<Fold>, points: Vec<Point>) {
+        if fold == Some(Fold::Mean) {
+            let singles: Vec<_> = points.into_iter().map(Batch::of).collect();
+            self.batches.insert(name.to_owned(), pooled(&singles, BATCHES));
+            return;
+        }
+        if points.len() > CURVE_POINTS {
+            self.silences.insert(name.to_owned(), silences(&points));
+        }
+        let curve = thinned(Series::line(name, points), CURVE_POINTS, false);
+        self.curves.insert(name.to_owned(), curve.points);
+    }
+
+    /// When the run ended.
+    pub fn end_s(&self) -> f64 {
+        self.metrics.get(VIRTUAL_TIME.name).copied().unwrap_or(0.0)
     }
 
     /// The record of a run that could not be built.
@@ -75,7 +114,10 @@ impl Record {
             reason: Some(reason),
             digest: None,
             metrics: BTreeMap::new(),
+            warnings: Some(Vec::new()),
             curves: BTreeMap::new(),
+            silences: BTreeMap::new(),
+            batches: BTreeMap::new(),
         }
     }
 

@@ -3,6 +3,7 @@
 use edgetwin_learn::metrics::Sample;
 
 use super::analysis::Analysis;
+use super::record::Record;
 use crate::sheet::Sheet;
 
 /// A row for each run.
@@ -10,15 +11,16 @@ pub(super) fn runs(analysis: &Analysis) -> Vec<u8> {
     let (grid, metrics) = (&analysis.plan.grid, analysis.measured());
     let mut sheet = Sheet::new();
     let columns = ["seed", "status", "digest"].into_iter().chain(metrics.iter().copied());
-    sheet.row(grid.keys(), columns.chain(["reason"]));
+    let warnings = |run: &Record| run.warnings.as_deref().unwrap_or_default().join("\n");
+    let warned = analysis.records().iter().any(|run| !warnings(run).is_empty());
+    sheet.row(grid.keys(), columns.chain(["reason"]).chain(warned.then_some("warnings")));
     for setting in analysis.settings() {
         for run in analysis.runs(setting) {
             let facts = [run.seed.to_string(), run.status.to_string(), cell(run.digest.as_ref())];
             let values = metrics.iter().map(|metric| cell(run.metrics.get(*metric)));
-            sheet.row(
-                grid.values(setting),
-                facts.into_iter().chain(values).chain([cell(run.reason.as_ref())]),
-            );
+            let words =
+                [cell(run.reason.as_ref())].into_iter().chain(warned.then(|| warnings(run)));
+            sheet.row(grid.values(setting), facts.into_iter().chain(values).chain(words));
         }
     }
     sheet.bytes()

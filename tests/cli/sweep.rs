@@ -6,6 +6,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::desk::{Desk, Row};
+use crate::page::Page;
 
 const SMALL: &str = "phold --set phold.agents=8";
 const HOSTILE: &str = "=1+1 <script>$(x) \"it's\" a|b";
@@ -176,4 +177,81 @@ fn names_stay_text() {
         assert!(page.contains("=1+1 &lt;script&gt;$(x) &quot;it"));
         assert_eq!(page.matches("<script>").count(), 1);
     }
+}
+
+#[test]
+fn a_diverged_setting_does_not_hide_the_others() {
+    let desk = Desk::new();
+    let sweep = "sweep poisoning --vary federation.rule=mean,median --seeds 2 --set expect=[]";
+    let page = Page::of(&desk, 0, sweep, &["--metric=federation.loss"]);
+    let rows = desk.rows("out/comparison.csv");
+    let mean = |rule: &str| {
+        let is_it =
+            |row: &&Row| row["federation.rule"] == rule && row["metric"] == "federation.loss";
+        number(rows.iter().find(is_it).unwrap(), "mean")
+    };
+    assert!(mean("mean") > 1e3 * mean("median"));
+    let cell = page.figure("Results", "Final values").rows()[1][1];
+    let shown: f64 = cell.split(' ').next().unwrap().parse().unwrap();
+    assert!((shown / mean("median") - 1.0).abs() < 0.005, "{cell}");
+    let dots = page.figure("Over time", "federation.loss").dots("median");
+    assert!(dots[dots.len() - 1].y_px - dots[0].y_px > 3.0, "{dots:?}");
+    assert!(page.figure("By setting", "federation.loss").body.contains("log scale"));
+}
+
+#[test]
+fn the_warnings_of_the_runs_reach_the_terminal_and_the_page() {
+    let desk = Desk::new();
+    let sweep = "sweep faults/lost-quorum --set expect=[] --vary fault.0.at=1s,1h --seeds 2";
+    let printed = desk.run(0, sweep, &["--quiet", "--out=s"]);
+    let warning = "2 of 4 runs (fault.0.at=1h): the crash fault on ledger.2..3 never began";
+    assert!(printed.contains(warning), "{printed}");
+    assert!(desk.text("s/report.html").contains(warning));
+    assert!(desk.rows("s/runs.csv")[3]["warnings"].contains("never began"));
+}
+
+#[test]
+fn nothing_is_drawn_through_an_outage() {
+    let desk = Desk::new();
+    let sweep = "sweep faults/lost-quorum --vary fault.0.for=10s,60s --seeds 3";
+    let page = Page::of(&desk, 0, sweep, &[]);
+    let latency = page.figure("Over time", "ledger.commit_latency_s");
+    let dots = latency.dots("for 60s");
+    let (before, after) = dots.split_at(dots.partition_point(|dot| dot.time_s < 2.1));
+    assert!(after[0].time_s >= 62.0, "{dots:?}");
+    let middle_px = before[0].x_px.midpoint(after[0].x_px);
+    assert!(latency.lines("for 60s").iter().all(|[from, to]| *to < middle_px || middle_px < *from));
+    // The transactions that waited out the outage took a minute.
+    let greatest = after[0].value.split(" to ").nth(1).unwrap().trim_end_matches(')');
+    assert!(crate::page::seconds(greatest) > 59.0, "{greatest}");
+    let blocks = page.figure("Over time", "ledger.blocks").dots("for 60s");
+    assert!(blocks.iter().all(|dot| dot.time_s < 2.1 || dot.time_s >= 62.0));
+}
+
+#[test]
+fn a_figure_says_which_runs_missed_the_target_and_what_its_whiskers_are() {
+    let desk = Desk::new();
+    let sweep = "sweep --set expect=[] --vary stop.rounds=1,12 --seeds 2 --target 0.8";
+    let page = Page::of(&desk, 0, sweep, &["--set=training.learning_rate=0.05"]);
+    let bars = page.figure("By setting", "time_to_target_s");
+    assert!(bars.caption.contains("0 of 2 for rounds 1"), "{}", bars.caption);
+    assert!(bars.caption.contains("whiskers are their 95% intervals"));
+    assert!(bars.body.contains(">no value<"));
+}
+
+#[test]
+fn fifteen_settings_with_long_values_can_be_told_apart() {
+    let desk = Desk::new();
+    let names: Vec<_> = (0..15).map(|number| format!("{}-{number}", "long".repeat(40))).collect();
+    let sweep = "sweep ledger --set expect=[] --set ledger.transactions=3 --metric ledger.blocks";
+    let page = Page::of(&desk, 0, sweep, &[&format!("--vary=name={}", names.join(","))]);
+    let curves = page.figure("Over time", "ledger.blocks");
+    let bars = page.figure("By setting", "ledger.blocks");
+    assert_eq!(names.iter().map(|name| curves.colour(name)).collect::<BTreeSet<_>>().len(), 15);
+    for figure in [&curves, &bars] {
+        let texts = crate::page::between(figure.body, "<text", "</text>").into_iter();
+        let written: String = texts.map(|text| text.split_once('>').unwrap().1).collect();
+        assert!(names.iter().all(|name| written.contains(name)));
+    }
+    assert!(names.iter().all(|name| curves.colour(name) == bars.colour(name)));
 }
