@@ -11,7 +11,7 @@ mod timeline;
 
 pub(crate) use draw::chart::unflattened;
 pub(crate) use draw::scale::far_apart;
-pub(crate) use draw::thin::{sampled, stretches, thinned};
+pub(crate) use draw::thin::{cornered, sampled, stretches, thinned};
 use edgetwin_agents::figure::{Content, Figure, Table};
 use edgetwin_agents::scenario::Scenario;
 use edgetwin_runtime::Metric;

@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
-use edgetwin_agents::figure::{Point, Series, Stroke};
+use edgetwin_agents::figure::{Point, Series};
 use edgetwin_learn::metrics::Sample;
 use edgetwin_runtime::{Fold, Metric};
 
 use super::batch::{Batch, pooled};
 use super::record::Record;
 use crate::report::gaps::{broken, silences};
-use crate::report::{sampled, thinned};
+use crate::report::{sampled, stretches, thinned};
 
 /// The most times at which the mean of several curves is taken, and how many of those are kept.
 const MOST_TIMES: usize = 2_400;
-const MOST_POINTS: usize = 240;
+const MOST_POINTS: usize = 360;
 const MOST_WINDOWS: usize = 120;
 
 /// A mean, and its interval if it has one.
@@ -24,28 +24,24 @@ pub(super) fn estimate(sample: Option<Sample>) -> (f64, (f64, f64)) {
 
 /// Whether `run` logged more of `metric` than its final value.
 pub(super) fn has_course(run: &Record, metric: &Metric) -> bool {
-    let counts = matches!(metric.fold, Fold::Sum | Fold::Max);
-    run.curves.get(metric.name).is_some_and(|curve| counts || curve.len() > 1)
+    run.counts.contains_key(metric.name)
+        || run.curves.get(metric.name).is_some_and(|curve| curve.len() > 1)
         || run.batches.get(metric.name).is_some_and(|batches| batches.len() > 1)
 }
 
 /// The mean course of `metric`, as yet unnamed, and how many of `runs` it stands on.
 pub(super) fn mean(runs: &[&Record], metric: &Metric) -> (Series, usize) {
     let name = metric.name;
-    match metric.fold {
+    let curve = match metric.fold {
         Fold::Mean => {
             let batches: Vec<_> = runs.iter().filter_map(|run| batches(run, name)).collect();
-            (mean_of_batches(&batches), batches.len())
+            return (mean_of_batches(&batches), batches.len());
         }
-        Fold::Last => {
-            let curves: Vec<_> = runs.iter().filter_map(|run| Curve::level(run, name)).collect();
-            (mean_of_curves(&curves, Stroke::Line), curves.len())
-        }
-        Fold::Sum | Fold::Max => {
-            let curves: Vec<_> = runs.iter().filter_map(|run| Curve::count(run, name)).collect();
-            (mean_of_curves(&curves, Stroke::Step), curves.len())
-        }
-    }
+        Fold::Last => Curve::level,
+        Fold::Sum | Fold::Max => Curve::count,
+    };
+    let curves: Vec<_> = runs.iter().filter_map(|run| curve(run, name)).collect();
+    (mean_of_curves(&curves), curves.len())
 }
 
 fn batches(run: &Record, name: &str) -> Option<Vec<Batch>> {
@@ -79,10 +75,19 @@ impl Curve {
 
     /// A count, which is known from its start at zero to the end of the run.
     fn count(run: &Record, name: &str) -> Option<Self> {
-        let last = *run.metrics.get(name)?;
-        let rows = run.curves.get(name).map(Vec::as_slice).or((last == 0.0).then_some(&[]))?;
-        let points = [&[(0.0, 0.0)], rows, &[(run.end_s(), last)]].concat();
+        let points = match (run.counts.get(name), run.curves.get(name)) {
+            (Some(line), _) => line.clone(),
+            (None, Some(rows)) => run.count_line(rows),
+            (None, None) => (*run.metrics.get(name)? == 0.0).then(|| run.count_line(&[]))?,
+        };
         Some(Curve { points, silences: Vec::new() })
+    }
+
+    /// The times of its points, and the instant before each of its jumps.
+    fn times(&self) -> impl Iterator<Item = f64> {
+        let jumps =
+            self.points.windows(2).filter(|pair| pair[0].0 == pair[1].0 && pair[0] != pair[1]);
+        self.points.iter().map(|point| point.0).chain(jumps.map(|pair| pair[0].0.next_down()))
     }
 
     fn is_measured_at(&self, time: f64) -> bool {
@@ -91,11 +96,11 @@ impl Curve {
     }
 
     /// The height of the curve, which is level wherever it is not being measured.
-    fn value_at(&self, time: f64, stroke: Stroke) -> f64 {
+    fn value_at(&self, time: f64) -> f64 {
         let next = self.points.partition_point(|point| point.0 <= time).max(1);
         let (before, value) = self.points[next - 1];
         match self.points.get(next) {
-            Some((after, then)) if stroke == Stroke::Line && self.is_measured_at(time) => {
+            Some((after, then)) if self.is_measured_at(time) => {
                 value + (then - value) * (time - before) / (after - before)
             }
             _ => value,
@@ -104,23 +109,26 @@ impl Curve {
 }
 
 /// The mean of `curves` with its interval, from when all have begun. It breaks where none is measured.
-fn mean_of_curves(curves: &[Curve], stroke: Stroke) -> Series {
+fn mean_of_curves(curves: &[Curve]) -> Series {
     let start = curves.iter().map(|curve| curve.points[0].0).fold(0.0, f64::max);
-    let times = curves.iter().flat_map(|curve| &curve.points).map(|point| point.0);
-    let mut times: Vec<_> = times.filter(|&time| time >= start).collect();
+    let mut times: Vec<_> =
+        curves.iter().flat_map(Curve::times).filter(|&time| time >= start).collect();
     times.sort_by(f64::total_cmp);
     times.dedup();
-    let sample = |time| {
-        Sample::of(&curves.iter().map(|curve| curve.value_at(time, stroke)).collect::<Vec<_>>())
-    };
+    let sample =
+        |time| Sample::of(&curves.iter().map(|curve| curve.value_at(time)).collect::<Vec<_>>());
     let mut points: Vec<Point> = Vec::new();
-    for &time in sampled(&times, MOST_TIMES) {
+    // The ends of each stretch are kept, since an even sample could miss the edges of an outage.
+    let ends = stretches(&times, MOST_TIMES / 2, |&time| time).flat_map(|times| sampled(times, 2));
+    let times: Vec<_> =
+        if times.len() > MOST_TIMES { ends.collect() } else { times.iter().collect() };
+    for &time in times {
         let between = points.last().map(|last| last.0.midpoint(time));
         let gap = between.filter(|&at| !curves.iter().any(|curve| curve.is_measured_at(at)));
         points.extend(gap.map(|at| (at, f64::NAN)));
         points.push((time, sample(time).map_or(f64::NAN, |sample| sample.mean)));
     }
-    let means = thinned(Series::new("", stroke, points), MOST_POINTS, false);
+    let means = thinned(Series::line("", points), MOST_POINTS, false);
     let band: Vec<_> = means.points.iter().map(|point| estimate(sample(point.0)).1).collect();
     means.band(band)
 }
@@ -129,20 +137,16 @@ fn mean_of_curves(curves: &[Curve], stroke: Stroke) -> Series {
 mod tests {
     use super::*;
 
-    fn mean_points(curves: &[&[Point]], stroke: Stroke) -> String {
+    fn mean_points(curves: &[&[Point]]) -> Vec<Point> {
         let curve =
             |points: &&[Point]| Curve { points: points.to_vec(), silences: silences(points) };
-        format!(
-            "{:?}",
-            mean_of_curves(&curves.iter().map(curve).collect::<Vec<_>>(), stroke).points
-        )
+        mean_of_curves(&curves.iter().map(curve).collect::<Vec<_>>()).points
     }
 
     #[test]
     fn a_run_that_has_ended_keeps_its_last_value() {
-        let mean =
-            mean_points(&[&[(0.0, 0.0), (1.0, 4.0)], &[(0.0, 2.0), (4.0, 10.0)]], Stroke::Line);
-        assert_eq!(mean, "[(0.0, 1.0), (1.0, 4.0), (4.0, 7.0)]");
+        let mean = mean_points(&[&[(0.0, 0.0), (1.0, 4.0)], &[(0.0, 2.0), (4.0, 10.0)]]);
+        assert_eq!(mean, [(0.0, 1.0), (1.0, 4.0), (4.0, 7.0)]);
     }
 
     #[test]
@@ -150,16 +154,24 @@ mod tests {
         let early = [(0.0, 0.0), (1.0, 2.0), (2.0, 4.0), (60.0, 8.0)];
         let late = [(0.0, 0.0), (1.0, 2.0), (2.0, 4.0), (62.0, 6.0)];
         assert_eq!(
-            mean_points(&[&early, &late], Stroke::Line),
+            format!("{:?}", mean_points(&[&early, &late])),
             "[(0.0, 0.0), (1.0, 2.0), (2.0, 4.0), (31.0, NaN), (60.0, 6.0), (61.0, NaN), (62.0, 7.0)]"
         );
     }
 
     #[test]
-    fn a_count_does_not_rise_before_it_did() {
-        let mean =
-            mean_points(&[&[(0.0, 0.0), (4.0, 8.0)], &[(0.0, 0.0), (1.0, 2.0)]], Stroke::Step);
-        assert_eq!(mean, "[(0.0, 0.0), (1.0, 1.0), (4.0, 5.0)]");
+    fn a_count_does_not_rise_before_it_did_and_one_that_never_rose_is_zero() {
+        let count = Metric::sum("count", "");
+        let records = [("8", r#"{ "count": [[4, 8]] }"#), ("0", "{}")].map(|(last, curves)| {
+            let text = format!(
+                r#"{{ "format": 1, "seed": 1, "status": "completed", "reason": null, "digest": "",
+                "metrics": {{ "count": {last}, "virtual_time_s": 9 }}, "curves": {curves} }}"#
+            );
+            serde_json::from_str::<Record>(&text).unwrap()
+        });
+        let (series, runs) = mean(&records.each_ref(), &count);
+        assert_eq!(series.points, [(0.0, 0.0), (4_f64.next_down(), 0.0), (4.0, 4.0), (9.0, 4.0)]);
+        assert_eq!(runs, 2);
     }
 
     #[test]

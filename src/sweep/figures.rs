@@ -23,7 +23,7 @@ pub(super) fn page(analysis: &Analysis) -> Page {
     let means = table("Final values", tables::means(analysis), tables::means_caption(analysis));
     let others = "metrics; runs.csv has them all, and --metric chooses others";
     let mut figures = vec![means.showing(analysis.shown.len(), analysis.measured().len(), others)];
-    figures.extend(analysis.shown.iter().filter_map(|metric| over_time(analysis, metric)));
+    figures.extend(analysis.shown.iter().flat_map(|metric| over_time(analysis, metric)));
     figures.extend(analysis.shown.iter().filter_map(|metric| by_setting(analysis, metric)));
     figures.extend(tables::tests(analysis, &analysis.shown).map(|tests| Figure {
         section: "Tests".to_owned(),
@@ -133,8 +133,10 @@ fn number_line(dimension: &Dimension) -> Option<(Axis, Vec<(usize, f64)>)> {
     Some((Axis { log, ..Axis::new(&dimension.key, unit) }, places))
 }
 
-fn over_time(analysis: &Analysis, metric: &Metric) -> Option<Figure> {
-    analysis.records().iter().find(|run| curves::has_course(run, metric))?;
+fn over_time(analysis: &Analysis, metric: &Metric) -> Vec<Figure> {
+    if !analysis.records().iter().any(|run| curves::has_course(run, metric)) {
+        return Vec::new();
+    }
     let mut chart = Chart::new(Axis::time(), axis(metric));
     let mut shortfalls = Vec::new();
     for setting in analysis.settings() {
@@ -159,6 +161,26 @@ fn over_time(analysis: &Analysis, metric: &Metric) -> Option<Figure> {
             "Means over the seeds with 95% bands; a run that has ended or fallen silent keeps its last value."
         }
     };
-    let figure = Figure::new("Over time", metric.name, unflattened(chart)).caption(caption);
-    Some(with_shortfalls(figure, analysis, &shortfalls))
+    let closer =
+        dwarfed(&chart).map(|chart| (format!("{}, without the largest", metric.name), chart));
+    let charts = [(metric.name.to_owned(), chart)].into_iter().chain(closer);
+    let figures = charts.map(|(title, chart)| {
+        let shown = chart.series.len();
+        let figure = Figure::new("Over time", title, unflattened(chart)).caption(caption);
+        let figure = figure.showing(shown, analysis.settings().len(), "settings");
+        with_shortfalls(figure, analysis, &shortfalls)
+    });
+    figures.collect()
+}
+
+/// `chart` without the series that are a hundred times the size of all the rest, if it has such.
+fn dwarfed(chart: &Chart) -> Option<Chart> {
+    let peak =
+        |series: &Series| series.points.iter().map(|point| point.1.abs()).fold(0.0, f64::max);
+    let mut peaks: Vec<_> = chart.series.iter().map(peak).filter(|&peak| peak > 0.0).collect();
+    peaks.sort_by(f64::total_cmp);
+    let greatest = peaks.windows(2).find(|pair| pair[1] > 100.0 * pair[0])?[0];
+    let mut rest = chart.clone();
+    rest.series.retain(|series| peak(series) <= greatest);
+    Some(rest)
 }

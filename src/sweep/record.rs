@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::batch::{Batch, pooled};
 use crate::files::{read_json, write_json};
 use crate::report::gaps::silences;
-use crate::report::thinned;
+use crate::report::{cornered, thinned};
 use crate::{Error, Outcome, RunStatus};
 
 pub(super) const VIRTUAL_TIME: Metric = Metric::last("virtual_time_s", "When the run ended.");
@@ -38,11 +38,14 @@ pub(super) struct Record {
     /// `None` in a record that was written without them.
     #[serde(default)]
     pub warnings: Option<Vec<String>>,
-    /// Each logged metric against virtual time, but for those that are in `batches`.
+    /// Each logged metric against virtual time, but for those in `counts` and `batches`.
     pub curves: BTreeMap<String, Vec<Point>>,
     /// Where each curve fell silent, as judged before it was thinned.
     #[serde(default)]
     pub silences: BTreeMap<String, Vec<Range<f64>>>,
+    /// The line that each sum or maximum traces, from zero to the end of the run.
+    #[serde(default)]
+    pub counts: BTreeMap<String, Vec<Point>>,
     /// The rows of each metric that is a mean of single measurements.
     #[serde(default)]
     pub batches: BTreeMap<String, Vec<Batch>>,
@@ -73,6 +76,7 @@ impl Record {
             warnings: Some(summary.warnings),
             curves: BTreeMap::new(),
             silences: BTreeMap::new(),
+            counts: BTreeMap::new(),
             batches: BTreeMap::new(),
         };
         for (name, _) in logged.values() {
@@ -88,16 +92,30 @@ impl Record {
 
     /// Keeps a metric's rows, in a bounded size.
     fn keep(&mut self, name: &str, fold: Option<Fold>, points: Vec<Point>) {
-        if fold == Some(Fold::Mean) {
-            let singles: Vec<_> = points.into_iter().map(Batch::of).collect();
-            self.batches.insert(name.to_owned(), pooled(&singles, BATCHES));
-            return;
+        let name = name.to_owned();
+        match fold {
+            Some(Fold::Mean) => {
+                let singles: Vec<_> = points.into_iter().map(Batch::of).collect();
+                self.batches.insert(name, pooled(&singles, BATCHES));
+            }
+            Some(Fold::Sum | Fold::Max) => {
+                self.counts.insert(name, self.count_line(&points));
+            }
+            Some(Fold::Last) | None => {
+                if points.len() > CURVE_POINTS {
+                    self.silences.insert(name.clone(), silences(&points));
+                }
+                self.curves
+                    .insert(name, thinned(Series::line("", points), CURVE_POINTS, false).points);
+            }
         }
-        if points.len() > CURVE_POINTS {
-            self.silences.insert(name.to_owned(), silences(&points));
-        }
-        let curve = thinned(Series::line(name, points), CURVE_POINTS, false);
-        self.curves.insert(name.to_owned(), curve.points);
+    }
+
+    /// The line that a count traces from zero, through `rows`, to the end of the run.
+    pub fn count_line(&self, rows: &[Point]) -> Vec<Point> {
+        let last = rows.last().map_or(0.0, |row| row.1);
+        let steps = Series::step("", [&[(0.0, 0.0)], rows, &[(self.end_s(), last)]].concat());
+        thinned(cornered(&steps), CURVE_POINTS, false).points
     }
 
     /// When the run ended.
@@ -117,6 +135,7 @@ impl Record {
             warnings: Some(Vec::new()),
             curves: BTreeMap::new(),
             silences: BTreeMap::new(),
+            counts: BTreeMap::new(),
             batches: BTreeMap::new(),
         }
     }

@@ -107,7 +107,9 @@ impl Format {
 
     fn show(&self, sample: Option<Sample>) -> String {
         let Some(sample) = sample else { return NOTHING.to_owned() };
-        let reach = sample.interval().filter(|_| sample.sd != Some(0.0)).map(|it| it.half_width());
+        // A spread this small is only the rounding of the arithmetic.
+        let reach = sample.interval().map(|interval| interval.half_width());
+        let reach = reach.filter(|&reach| reach > sample.mean.abs() * 1e-10);
         let (unit, usual) = self.shared.clone().unwrap_or_else(|| {
             let size = if sample.mean == 0.0 { reach.unwrap_or(0.0) } else { sample.mean };
             let unit = Unit::suiting(self.base, size);

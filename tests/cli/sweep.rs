@@ -194,8 +194,9 @@ fn a_diverged_setting_does_not_hide_the_others() {
     let cell = page.figure("Results", "Final values").rows()[1][1];
     let shown: f64 = cell.split(' ').next().unwrap().parse().unwrap();
     assert!((shown / mean("median") - 1.0).abs() < 0.005, "{cell}");
-    let dots = page.figure("Over time", "federation.loss").dots("median");
-    assert!(dots[dots.len() - 1].y_px - dots[0].y_px > 3.0, "{dots:?}");
+    assert_eq!(page.figure("Over time", "federation.loss").legend(), ["mean", "median"]);
+    let dots = page.figure("Over time", "federation.loss, without the largest").dots("median");
+    assert!(dots[dots.len() - 1].y_px - dots[0].y_px > 80.0, "{dots:?}");
     assert!(page.figure("By setting", "federation.loss").body.contains("log scale"));
 }
 

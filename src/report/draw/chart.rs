@@ -5,7 +5,7 @@ use edgetwin_agents::figure::{Axis, Chart, Point, Series, Stroke};
 use super::palette::{GREY, Palette, is_patterned};
 use super::scale::{AXIS_HEIGHT, Scale, extent, far_apart, fits};
 use super::svg::{Style, Svg, Swatch};
-use super::thin::thinned;
+use super::thin::{sampled, thinned};
 use super::{Canvas, Drawing};
 use crate::report::number::number;
 
@@ -51,9 +51,10 @@ pub fn draw(chart: &Chart, &Canvas { width, palette, duration_s }: &Canvas) -> D
     let bottom = top + PLOT_HEIGHT;
     let heights = || all.iter().flat_map(measured).map(|point| point.1);
     let bands = all.iter().flat_map(|series| &series.band).flat_map(|&(low, high)| [low, high]);
-    // An interval around a share may reach past what a share can be, which the axis should not.
-    let shares = chart.y.unit == "%" && heights().all(|y| (0.0..=1.0).contains(&y));
-    let bands = bands.map(|end| if shares { end.clamp(0.0, 1.0) } else { end });
+    // An interval may reach past what a count or a share can be, which the axis should not.
+    let floor = if heights().all(|y| y >= 0.0) { 0.0 } else { f64::MIN };
+    let ceiling = if chart.y.unit == "%" && heights().all(|y| y <= 1.0) { 1.0 } else { f64::MAX };
+    let bands = bands.map(|end| end.clamp(floor, ceiling));
     let y = Scale::new(&chart.y, heights().chain(bands), 6.0).between(bottom, top);
     let left = y.margin();
     let right = width - 14.0;
@@ -67,14 +68,19 @@ pub fn draw(chart: &Chart, &Canvas { width, palette, duration_s }: &Canvas) -> D
     y.draw_beside(&mut svg, left, right);
     x.draw_below(&mut svg, top, bottom);
 
-    let plot = Plot { x, y, palette };
+    let plot = Plot { x, y, palette, band_opacity: (48 / all.len().max(3)) as f64 / 100.0 };
+    // A dense series would hide a sparse one, so it goes behind.
+    all.sort_by_key(|series| std::cmp::Reverse(series.points.len() / 100));
     svg.clipped((left - 4.0, top - 4.0), (right + 4.0, bottom + 4.0), |svg| {
         if chart.diagonal {
             let ends = [plot.x.low.max(plot.y.low), plot.x.high.min(plot.y.high)];
             svg.line(ends.map(|end| plot.at((end, end))), Style::stroke(GREY, 1.0).dashed());
         }
         all.iter().for_each(|series| plot.band(svg, series));
-        all.iter().for_each(|series| plot.curve(svg, series));
+        for (index, series) in all.iter().enumerate() {
+            let covering = all[index + 1..].iter().filter(|other| plot.coincide(series, other));
+            plot.curve(svg, series, covering.count().min(2) as f64 * 1.25);
+        }
     });
     drawing.with(svg.finish(bottom + AXIS_HEIGHT))
 }
@@ -133,6 +139,7 @@ struct Plot<'a> {
     x: Scale<'a>,
     y: Scale<'a>,
     palette: &'a Palette<'a>,
+    band_opacity: f64,
 }
 
 impl Plot<'_> {
@@ -165,12 +172,21 @@ impl Plot<'_> {
             } else if lows != highs {
                 let mut outline = self.trace(series.stroke, lows);
                 outline.extend(self.trace(series.stroke, highs).into_iter().rev());
-                svg.line(outline, Style::fill(colour).translucent(0.16));
+                svg.line(outline, Style::fill(colour).translucent(self.band_opacity));
             }
         }
     }
 
-    fn curve(&self, svg: &mut Svg, series: &Series) {
+    /// Whether two series pass through about the same pixels.
+    fn coincide(&self, a: &Series, b: &Series) -> bool {
+        sampled(&a.points, 5).zip(sampled(&b.points, 5)).all(|(&a, &b)| {
+            let [a, b] = [a, b].map(|point| self.at(point));
+            (a.0 - b.0).hypot(a.1 - b.1) < 3.0
+        })
+    }
+
+    /// Draws `series` wider by a `rim` on each side, which shows around those that lie on top of it.
+    fn curve(&self, svg: &mut Svg, series: &Series, rim: f64) {
         let colour = self.palette.colour(&series.name);
         let scatter = series.stroke == Stroke::Scatter;
         let count = measured(series).count();
@@ -182,13 +198,16 @@ impl Plot<'_> {
         svg.group(style.with("data-points", self.hover(series)), |svg| {
             for piece in unbroken(&series.points) {
                 if !scatter && piece.len() > 1 {
-                    svg.line(self.trace(series.stroke, piece), pen(series.stroke, colour, 1.8));
+                    let pen = pen(series.stroke, colour, 1.8 + 2.0 * rim);
+                    svg.line(self.trace(series.stroke, piece), pen);
                 }
                 // A line of a pixel or two would not be seen.
                 let [first, last] = [piece[0], piece[piece.len() - 1]].map(|end| self.x.at(end.0));
                 let few = count <= 25 && series.stroke == Stroke::Line;
                 if scatter || few || (last - first).abs() < 3.0 {
-                    piece.iter().for_each(|&at| svg.circle(self.at(at), radius, Style::default()));
+                    piece
+                        .iter()
+                        .for_each(|&at| svg.circle(self.at(at), radius + rim, Style::default()));
                 }
             }
         });

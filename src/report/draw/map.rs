@@ -36,7 +36,11 @@ pub fn draw(map: &Map, &Canvas { width, palette, .. }: &Canvas) -> Drawing {
 
     let mut svg = Svg::new(width);
     let colour = |layer: &Layer| if layer.muted { GREY } else { palette.colour(&layer.name) };
-    let legend = layers.iter().map(|layer| (&*layer.name, Swatch::Square(colour(layer))));
+    let swatch = |layer: &Layer| match points(layer.shapes.iter()) {
+        0 => Swatch::Square(colour(layer)),
+        _ => Swatch::Dot(colour(layer)),
+    };
+    let legend = layers.iter().map(|layer| (&*layer.name, swatch(layer)));
     let top = 14.0 + svg.legend(legend);
     let corners: Vec<_> = shapes.flat_map(corners).filter(finite).collect();
     let xs = extent(corners.iter().map(|corner| corner.0)).unwrap_or_default();

@@ -30,6 +30,11 @@ pub fn draw(matrix: &Matrix, width: f64) -> Drawing {
     let top = 28.0;
     let bottom = top + cell_height * rows.len() as f64;
     names.draw(&mut svg, top, cell_height);
+    // Percentages that would not fit their cells are rounded to whole ones.
+    let is_cramped =
+        matrix.cells.iter().take(MOST_ROWS * MOST_ROWS).any(|&value| {
+            axis.unit == "%" && text_width(&quantity(value, &axis.unit)) > cell_width
+        });
 
     for (row, row_name) in rows.iter().enumerate() {
         for (column, column_name) in columns.iter().enumerate() {
@@ -46,8 +51,10 @@ pub fn draw(matrix: &Matrix, width: f64) -> Drawing {
             let Matrix { row_title, column_title, .. } = matrix;
             let tip = format!("{row_title} {row_name}, {column_title} {column_name}\n{text}");
             svg.rectangle((x, y), corner, shade(depth).tip(&tip));
+            let text =
+                if is_cramped { quantity((value * 100.0).round() / 100.0, "%") } else { text };
             if text_width(&text) <= cell_width {
-                let ink = Style::fill(if depth > 0.8 { "#fff" } else { INK });
+                let ink = Style::fill(if depth > 0.7 { "#fff" } else { INK });
                 svg.text((x + cell_width / 2.0, y + cell_height / 2.0), &text, ink.centred());
             }
         }

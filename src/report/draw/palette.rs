@@ -27,11 +27,13 @@ const COLOURS: [&str; 24] = [
 ];
 
 /// Names that look the same in every report.
-const RESERVED: [(&str, &str); 7] = [
+const RESERVED: [(&str, &str); 9] = [
     ("waiting", WAITING),
     ("idle", "#aab2bd"),
     ("computing", COLOURS[0]),
     ("sending", COLOURS[1]),
+    ("outage", COLOURS[3]),
+    ("crashed or ran out of time", COLOURS[3]),
     ("paused", COLOURS[4]),
     ("fault in force", COLOURS[7]),
     ("down", "#d32f2f"),

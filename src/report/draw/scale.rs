@@ -5,7 +5,7 @@ use edgetwin_agents::figure::Axis;
 use super::palette::{FAINT_INK, GREY, GRID, INK};
 use super::svg::{Style, Svg};
 use super::text::{shortened, text_width};
-use crate::report::number::{Unit, decimals, fixed, number, quantity};
+use crate::report::number::{Unit, decimals, fixed, number, quantity, scientific};
 
 /// The height that a horizontal axis needs under its plot.
 pub const AXIS_HEIGHT: f64 = 42.0;
@@ -152,7 +152,8 @@ fn log_ticks((low, high): (f64, f64), wanted: f64) -> Vec<(f64, String)> {
     let from = values.iter().rposition(|&value| value <= low * (1.0 + 1e-9)).unwrap_or(0);
     let to = values.iter().position(|&value| value >= high * (1.0 - 1e-9));
     let to = to.unwrap_or(values.len() - 1).max(from + 1);
-    values[from..=to].iter().map(|&value| (value, number(value))).collect()
+    let text = |value| if value < 1e6 { number(value) } else { scientific(value) };
+    values[from..=to].iter().map(|&value| (value, text(value))).collect()
 }
 
 #[cfg(test)]

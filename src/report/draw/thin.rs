@@ -1,5 +1,7 @@
 //! Long series cut down to what a chart can show.
 
+use std::collections::BTreeSet;
+
 use edgetwin_agents::figure::{Point, Series, Stroke};
 
 /// At most `most` of `items`, evenly spaced, with the first and the last.
@@ -21,6 +23,16 @@ pub fn stretches<T>(
     items.chunk_by(move |a, b| stretch(a) == stretch(b))
 }
 
+/// Steps as the line through their corners.
+pub fn cornered(steps: &Series) -> Series {
+    // Each point is reached at the height of the one before it.
+    let corners = (0..steps.points.len()).flat_map(|at| [(at, at.saturating_sub(1)), (at, at)]);
+    let corners = corners.skip(1);
+    let points = corners.clone().map(|(at, held)| (steps.points[at].0, steps.points[held].1));
+    Series::line(&steps.name, points)
+        .band(corners.filter_map(|(_, held)| steps.band.get(held).copied()))
+}
+
 /// About `most` of the points of `series`, whose x is logarithmic if `log`. None is invented.
 ///
 /// Each short stretch of x keeps its first, last, least and greatest point, and a break if it has
@@ -29,23 +41,29 @@ pub fn thinned(series: Series, most: usize, log: bool) -> Series {
     let points = &series.points;
     if points.len() <= most {
         return series;
+    } else if series.stroke == Stroke::Step {
+        // Holding each point that is kept would make a few large steps of many small ones.
+        return thinned(cornered(&series), most, log);
     }
     let all: Vec<usize> = (0..points.len()).collect();
-    let in_order = points.is_sorted_by(|a, b| a.0 <= b.0);
-    let mut kept = Vec::new();
-    if in_order {
-        let place = |&index: &usize| if log { points[index].0.ln() } else { points[index].0 };
-        let count = most / if series.stroke == Stroke::Scatter { 8 } else { 4 };
-        stretches(&all, count, place).for_each(|stretch| kept.extend(landmarks(points, stretch)));
+    let place = |&index: &usize| if log { points[index].0.ln() } else { points[index].0 };
+    let of_stretches = |count| -> BTreeSet<usize> {
+        stretches(&all, count, place).flat_map(|stretch| landmarks(points, stretch)).collect()
+    };
+    // Extremes alone would not show the course of a path, nor where a scatter is dense.
+    let with_sample = |mut kept: BTreeSet<usize>| {
+        kept.extend(sampled(&all, most.saturating_sub(kept.len())));
+        kept
+    };
+    let kept = if !points.is_sorted_by(|a, b| a.0 <= b.0) {
+        with_sample(landmarks(points, &all).collect())
+    } else if series.stroke == Stroke::Scatter {
+        with_sample(of_stretches(most / 8))
     } else {
-        kept.extend(landmarks(points, &all));
-    }
-    // Extremes alone would not show where a scatter is dense, nor the course of a path.
-    if series.stroke == Stroke::Scatter || !in_order {
-        kept.extend(sampled(&all, most - kept.len().min(most)));
-    }
-    kept.sort_unstable();
-    kept.dedup();
+        // A series that is smooth, or has outages, can afford shorter stretches.
+        let mut finer = [most * 2, most, most / 2].into_iter().map(of_stretches);
+        finer.find(|kept| kept.len() <= most).unwrap_or_else(|| of_stretches(most / 4))
+    };
     Series {
         points: kept.iter().map(|&index| points[index]).collect(),
         band: kept.iter().filter_map(|&index| series.band.get(index).copied()).collect(),
@@ -75,6 +93,21 @@ mod tests {
 
     use super::*;
     use crate::report::draw::scale::extent;
+
+    #[test]
+    fn a_thinned_count_is_flat_through_an_outage_and_has_no_larger_step() {
+        let time = |count: u32| f64::from(count + if count > 5_000 { 20_000 } else { 0 });
+        let long = Series::step("", (0..10_000).map(|count| (time(count), f64::from(count))));
+        let short = thinned(long, 120, false);
+        assert_eq!(short.stroke, Stroke::Line);
+        assert!(short.points.windows(2).any(|pair| pair == [(5e3, 5e3), (25_001.0, 5e3)]));
+        assert!(
+            short
+                .points
+                .windows(2)
+                .all(|pair| pair[1].1 - pair[0].1 <= pair[1].0 - pair[0].0 + 1.0)
+        );
+    }
 
     proptest! {
         #![proptest_config(crate::report::seeded())]
