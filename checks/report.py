@@ -155,7 +155,7 @@ def check_run(page: Page) -> None:
     view_change = timeline.locator("[data-tip^='view change']:visible").last
     expect(hover(page, view_change)).to_contain_text("view change (ledger.")
     assert "crash: ledger.0" in saved_text(page, timeline)
-    check_second_renderer(page, timeline, {"computing": "0072b2", "down": "d32f2f"})
+    check_second_renderer(page, timeline, {"computing": "0072b2", "down": "d55e00"})
     check_dark_mode(page)
 
 

@@ -43,7 +43,8 @@ pub(super) fn names(agents: &AgentSet, roster: &Roster, most: usize) -> String {
     let mut names = Vec::new();
     let mut unnamed = 0;
     for (_, group) in roster.groups() {
-        let members: Vec<AgentId> = group.ids().filter(|&id| agents.contains(id)).collect();
+        let members: Vec<AgentId> =
+            agents.iter().filter(|&id| group.index_of(id).is_some()).collect();
         for run in members.chunk_by(|a, b| a.number() + 1 == b.number()) {
             match (run, group.index_of(run[run.len() - 1])) {
                 _ if names.len() == most => unnamed += run.len(),

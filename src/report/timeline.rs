@@ -7,6 +7,7 @@ use edgetwin_agents::scenario::FaultKind;
 use edgetwin_runtime::{Activity, AgentId, FaultRecord, Time, Timeline};
 
 use super::draw::lanes::MOST_MARKS;
+use super::number::number;
 use super::{faults, sampled};
 use crate::Outcome;
 
@@ -38,10 +39,18 @@ pub(super) fn figure(outcome: &Outcome) -> Option<Figure> {
     let marks = lanes.marks.len();
     let figure = Figure::new(SECTION, "Who was computing, sending or waiting", lanes)
         .caption("Sending covers computing where an agent does both, and takes no time on a link of unlimited rate.")
-        .showing(agents.len(), summary.agents, "agents, from the first of each kind")
         .showing(MOST_FAULT_LANES, faults.len(), "faults that began")
         .showing(marks, timeline.marked, "marks, spread evenly");
-    Some(figure)
+    if agents.len() == summary.agents {
+        return Some(figure);
+    }
+    let all = number(summary.agents as f64);
+    Some(
+        figure.note(format!(
+            "It shows {} of {all} agents, from the first of each kind.",
+            agents.len()
+        )),
+    )
 }
 
 fn begun(outcome: &Outcome) -> impl Iterator<Item = (FaultKind, &FaultRecord)> {

@@ -156,9 +156,10 @@ fn over_time(analysis: &Analysis, metric: &Metric) -> Vec<Figure> {
         (Fold::Mean, _) => {
             "Means over short windows of all runs, shaded from the least to the greatest measurement."
         }
-        (_, 1) => "",
+        (_, 1) => "Long curves keep only some points, with their extremes.",
         _ => {
-            "Means over the seeds with 95% bands; a run that has ended or fallen silent keeps its last value."
+            "Means over the seeds with 95% bands; a run that has ended or fallen silent keeps its last value. \
+            Long curves keep only some points, with their extremes."
         }
     };
     let closer =

@@ -40,7 +40,10 @@ impl Terrain {
                 None => unserved.push(shape),
             }
         }
-        let map = self.map().layer("covered devices", served).layer("out of coverage", unserved);
+        let mut map =
+            self.map().layer("covered devices", served).layer("out of coverage", unserved);
+        // The servers go on top of the many links that end at them.
+        map.layers[1..].rotate_left(1);
         Figure::new("Radio", "Coverage", map)
             .caption("Each device's strongest server when the run ended.")
             .showing(mapped.len(), self.devices(), "devices, spread evenly")

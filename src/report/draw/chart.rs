@@ -7,7 +7,6 @@ use super::scale::{AXIS_HEIGHT, Scale, extent, far_apart, fits};
 use super::svg::{Style, Svg, Swatch};
 use super::thin::{sampled, thinned};
 use super::{Canvas, Drawing};
-use crate::report::number::number;
 
 const PLOT_HEIGHT: f64 = 236.0;
 /// How many points a chart's series have between them.
@@ -112,8 +111,7 @@ fn drawable(chart: &Chart, series: &Series, most: usize, drawing: &mut Drawing) 
         }
     }
     if placed.points.len() > most {
-        let count = number(placed.points.len() as f64);
-        drawing.note(&format!("Of {count} points, a sample with the extremes is drawn."));
+        drawing.note("Long series are thinned, keeping their extremes.");
     }
     thinned(placed, most, chart.x.log)
 }

@@ -74,7 +74,9 @@ pub fn draw(lanes: &Lanes, &Canvas { width, palette, duration_s }: &Canvas) -> D
         lane.tips(&mut svg, spans);
         upper += height(row);
     }
-    drawing.note("A colour's height is its share of the time there, and at least a pixel.");
+    drawing.note(
+        "A colour's height is its share of the time there; the least still gets a thin line.",
+    );
     if lanes.marks.len() > MOST_MARKS {
         drawing.note(&format!("{MOST_MARKS} of {} marks are drawn.", lanes.marks.len()));
     }
@@ -135,6 +137,7 @@ impl Lane<'_> {
     /// Stacks the states in whole pixels, with the last at the bottom.
     fn stack(&self, svg: &mut Svg, Shares { slices, states }: &Shares, palette: &Palette) {
         let mut below = vec![(0.0, 0.0_f64); *slices];
+        let least = if self.height > 20.0 { 2.0 } else { 1.0 };
         let mut layers = Vec::new();
         for (state, shares) in states.iter().rev() {
             let mut outline = "M0 0".to_owned();
@@ -142,7 +145,7 @@ impl Lane<'_> {
             for (slice, ((filled, level), share)) in below.iter_mut().zip(shares).enumerate() {
                 if *share > Shares::LEAST {
                     *filled += share;
-                    *level = (*filled * self.height).round().max(*level + 1.0).min(self.height);
+                    *level = (*filled * self.height).round().max(*level + least).min(self.height);
                 }
                 if *level != last {
                     let _ = write!(outline, "H{slice}V{level}");

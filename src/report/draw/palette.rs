@@ -32,11 +32,11 @@ const RESERVED: [(&str, &str); 9] = [
     ("idle", "#aab2bd"),
     ("computing", COLOURS[0]),
     ("sending", COLOURS[1]),
-    ("outage", COLOURS[3]),
+    ("outage", COLOURS[6]),
     ("crashed or ran out of time", COLOURS[3]),
     ("paused", COLOURS[4]),
     ("fault in force", COLOURS[7]),
-    ("down", "#d32f2f"),
+    ("down", COLOURS[3]),
 ];
 
 /// The colour of every name on a page.
