@@ -18,6 +18,8 @@ const FAILURES_SHOWN: usize = 5;
 const WARNINGS_SHOWN: usize = 12;
 /// How many of the settings that gave a warning are named beside it.
 const SETTINGS_NAMED: usize = 3;
+const UNRECORDED: &str =
+    "an earlier version recorded them without their warnings; another --out runs them again";
 
 pub(super) struct Analysis<'a> {
     pub plan: &'a Plan,
@@ -106,9 +108,7 @@ impl<'a> Analysis<'a> {
             for run in self.runs(setting) {
                 let texts: BTreeSet<_> = match &run.warnings {
                     Some(warnings) => warnings.iter().map(String::as_str).collect(),
-                    None => {
-                        ["an earlier version kept no warnings; a new --out runs them again"].into()
-                    }
+                    None => [UNRECORDED].into(),
                 };
                 texts.into_iter().for_each(|text| givers.entry(text).or_default().push(setting));
             }

@@ -24,8 +24,10 @@ pub(super) fn estimate(sample: Option<Sample>) -> (f64, (f64, f64)) {
 
 /// Whether `run` logged more of `metric` than its final value.
 pub(super) fn has_course(run: &Record, metric: &Metric) -> bool {
+    // Even one row of a count tells when it rose.
+    let is_count = matches!(metric.fold, Fold::Sum | Fold::Max);
     run.counts.contains_key(metric.name)
-        || run.curves.get(metric.name).is_some_and(|curve| curve.len() > 1)
+        || run.curves.get(metric.name).is_some_and(|curve| is_count || curve.len() > 1)
         || run.batches.get(metric.name).is_some_and(|batches| batches.len() > 1)
 }
 

@@ -162,8 +162,9 @@ fn over_time(analysis: &Analysis, metric: &Metric) -> Vec<Figure> {
             Long curves keep only some points, with their extremes."
         }
     };
-    let closer =
-        dwarfed(&chart).map(|chart| (format!("{}, without the largest", metric.name), chart));
+    let closer = dwarfed(&chart)
+        .filter(|_| metric.fold == Fold::Last)
+        .map(|chart| (format!("{}, without the largest", metric.name), chart));
     let charts = [(metric.name.to_owned(), chart)].into_iter().chain(closer);
     let figures = charts.map(|(title, chart)| {
         let shown = chart.series.len();

@@ -38,15 +38,16 @@ pub(super) struct Record {
     /// `None` in a record that was written without them.
     #[serde(default)]
     pub warnings: Option<Vec<String>>,
-    /// Each logged metric against virtual time, but for those in `counts` and `batches`.
+    /// Each logged metric against virtual time. One with many rows is thinned, or else is in
+    /// `counts` or `batches`.
     pub curves: BTreeMap<String, Vec<Point>>,
-    /// Where each curve fell silent, as judged before it was thinned.
+    /// Where each thinned curve fell silent, as judged before it was thinned.
     #[serde(default)]
     pub silences: BTreeMap<String, Vec<Range<f64>>>,
-    /// The line that each sum or maximum traces, from zero to the end of the run.
+    /// The line that each long sum or maximum traces, from zero to the end of the run.
     #[serde(default)]
     pub counts: BTreeMap<String, Vec<Point>>,
-    /// The rows of each metric that is a mean of single measurements.
+    /// The pooled rows of each long metric that is a mean of single measurements.
     #[serde(default)]
     pub batches: BTreeMap<String, Vec<Batch>>,
 }
@@ -94,6 +95,9 @@ impl Record {
     fn keep(&mut self, name: &str, fold: Option<Fold>, points: Vec<Point>) {
         let name = name.to_owned();
         match fold {
+            _ if points.len() <= CURVE_POINTS => {
+                self.curves.insert(name, points);
+            }
             Some(Fold::Mean) => {
                 let singles: Vec<_> = points.into_iter().map(Batch::of).collect();
                 self.batches.insert(name, pooled(&singles, BATCHES));
@@ -102,9 +106,7 @@ impl Record {
                 self.counts.insert(name, self.count_line(&points));
             }
             Some(Fold::Last) | None => {
-                if points.len() > CURVE_POINTS {
-                    self.silences.insert(name.clone(), silences(&points));
-                }
+                self.silences.insert(name.clone(), silences(&points));
                 self.curves
                     .insert(name, thinned(Series::line("", points), CURVE_POINTS, false).points);
             }

@@ -213,9 +213,14 @@ fn the_warnings_of_the_runs_reach_the_terminal_and_the_page() {
 
 #[test]
 fn nothing_is_drawn_through_an_outage() {
+    // A record keeps the rows of a short run whole, and thins those of a long one.
+    [30, 120].into_iter().for_each(check_outage);
+}
+
+fn check_outage(transactions: usize) {
     let desk = Desk::new();
-    let sweep = "sweep faults/lost-quorum --vary fault.0.for=10s,60s --seeds 3";
-    let page = Page::of(&desk, 0, sweep, &[]);
+    let sweep = "sweep faults/lost-quorum --vary fault.0.for=10s,60s --seeds 3 --set expect=[]";
+    let page = Page::of(&desk, 0, sweep, &[&format!("--set=ledger.transactions={transactions}")]);
     let latency = page.figure("Over time", "ledger.commit_latency_s");
     let dots = latency.dots("for 60s");
     let (before, after) = dots.split_at(dots.partition_point(|dot| dot.time_s < 2.1));
