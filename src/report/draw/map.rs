@@ -59,7 +59,8 @@ pub fn draw(map: &Map, &Canvas { width, palette, .. }: &Canvas) -> Drawing {
     y.draw_beside(&mut svg, left, right);
     x.draw_below(&mut svg, top, bottom);
 
-    let plan = Plan { x, y, zoom };
+    let dot_radius = if points(samples.iter().flatten().copied()) > 300 { 2.4 } else { 3.4 };
+    let plan = Plan { x, y, zoom, dot_radius };
     for (layer, shapes) in layers.iter().zip(&samples) {
         let style = Style::fill(colour(layer)).outline(PAPER, 0.8).series(&layer.name);
         svg.group(style, |svg| plan.layer(svg, layer, shapes, colour(layer)));
@@ -90,6 +91,8 @@ struct Plan<'a> {
     y: Scale<'a>,
     /// Pixels to a metre.
     zoom: f64,
+    /// The size of every point that is not named, so that no layer looks larger than it is.
+    dot_radius: f64,
 }
 
 impl Plan<'_> {
@@ -109,7 +112,6 @@ impl Plan<'_> {
         if !links.is_empty() {
             svg.path(&links, Style::stroke(colour, 1.0).with("opacity", 0.55));
         }
-        let crowded_radius = if shapes.len() > 400 { 2.4 } else { 3.4 };
         let area = |size: f64| {
             // A large area is a range or a room, and must not hide what stands in it.
             let opacity = if size * self.zoom > 90.0 { 0.1 } else { 0.55 };
@@ -135,7 +137,7 @@ impl Plan<'_> {
                     let title = if name.is_empty() { &layer.name } else { name };
                     let tip = format!("{title}\n{} m, {} m", number(point.0), number(point.1));
                     let (x, y) = at(point);
-                    let radius = if few { 5.5 } else { crowded_radius };
+                    let radius = if few { 5.5 } else { self.dot_radius };
                     svg.circle((x, y), radius, Style::default().tip(&tip));
                     if few && !layer.muted && !name.is_empty() {
                         let halo = Style::fill(INK).outline(PAPER, 3.0);
