@@ -1,6 +1,8 @@
 //! The `sweep` command: a grid of settings, each run under the same seeds, then compared.
 
 mod analysis;
+mod batch;
+mod curves;
 mod figures;
 mod grid;
 mod markdown;
@@ -87,5 +89,6 @@ fn conclude(plan: &Plan, folder: &Path, quiet: bool) -> Result<(), Error> {
         print(markdown::summary(&analysis));
         eprintln!("report: {}", report.display());
     }
+    analysis.warnings().iter().for_each(|warning| crate::terminal::warn(warning));
     analysis.failures().map_or(Ok(()), |failures| Err(Error::Failed(failures)))
 }

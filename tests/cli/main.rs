@@ -4,6 +4,8 @@ mod built_ins;
 mod commands;
 mod desk;
 mod mistakes;
+mod page;
+mod report;
 mod resume;
 mod schema;
 mod sweep;

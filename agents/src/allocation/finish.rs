@@ -47,10 +47,15 @@ pub fn finish(setup: &Setup, simulation: &Simulation, results: &mut Results) {
     let seconds: Vec<_> = audit.rounds.iter().map(|round| round.seconds).collect();
     let parts = ["download", "training", "upload", "backhaul and ledger"];
     let bars = stack(Axis::new("Time", "s"), parts, &seconds);
-    results.figure(Figure::new(SECTION, "Where each round's time went", bars).caption(whose));
-    let parts = ["training on devices", "training on servers", "uploads", "status messages"];
+    let mut draw = |title, caption, bars: Bars| {
+        let shown = bars.categories.len();
+        let figure = Figure::new(SECTION, title, bars).caption(caption);
+        results.figure(figure.showing(shown, audit.rounds.len(), "rounds, spread evenly"));
+    };
+    draw("Where each round's time went", whose, bars);
+    let parts = ["training on devices", "training on servers", "upload", "status messages"];
     let bars = stack(Axis::new("Energy", "J"), parts, &joules);
-    results.figure(Figure::new(SECTION, "Where each round's energy went", bars).caption(each));
+    draw("Where each round's energy went", each, bars);
 
     let error = Logged::new(Axis::new("Error in gain", "dB")).metric(TWIN_ERROR.name, "twins");
     let caption = "How far the twins' channel gains were from the truth at each plan.";

@@ -9,9 +9,6 @@ use super::chain::Chain;
 use super::judge::Fact;
 use super::pbft::Event;
 
-/// The most views that are kept for each replica.
-const MOST_VIEWS: usize = 200;
-
 #[derive(Default, Serialize, Deserialize)]
 pub struct Scribe {
     /// `None` when no files are kept.
@@ -55,10 +52,7 @@ impl Monitor for Scribe {
                 self.chain.iter_mut().for_each(|chain| chain.push(block, skipped));
             }
             &Fact::Replica { event: Event::EnteredView(view), .. } => {
-                let views = self.views.entry(agent).or_default();
-                if views.len() < MOST_VIEWS {
-                    views.push((at, view));
-                }
+                self.views.entry(agent).or_default().push((at, view));
             }
             _ => {}
         }

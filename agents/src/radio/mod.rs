@@ -26,7 +26,6 @@ pub use modem::{InCell, WhichCell};
 use settings::Settings;
 pub use terrain::{Peer, Terrain};
 
-use crate::figure::Figure;
 use crate::fleet::{Fleet, WorstLink};
 use crate::scenario::{Family, Problem, Section, Stage};
 
@@ -96,8 +95,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
             );
         }
         if results.wanted {
-            let figure = Figure::new("Radio", "Coverage", terrain.coverage_map(end_s));
-            results.figure(figure.caption("Each device's strongest server when the run ended."));
+            results.figure(terrain.coverage(end_s));
         }
     });
     Ok(())

@@ -171,6 +171,7 @@ impl Control {
                     });
                 }
                 Observed::Span(span) => self.known.timeline.add_span(span),
+                Observed::Off { until } => self.known.timeline.add_outage(agent, at..until),
                 Observed::Mark(label) => self.known.timeline.add_mark(at, agent, label),
                 Observed::Trace(event) => {
                     self.known.trace.push_back(*event);

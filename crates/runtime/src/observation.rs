@@ -25,6 +25,7 @@ pub(crate) enum Observed {
     Fact(Box<dyn Any + Send>),
     Failure { cause: &'static str, detail: String },
     Span(Span),
+    Off { until: Time },
     Mark(&'static str),
     Trace(Box<TraceEvent>),
 }

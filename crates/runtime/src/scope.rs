@@ -129,6 +129,9 @@ impl Scope<'_> {
     pub fn power_off(&mut self, lasts: Time) {
         self.post(self.now, Kind::PowerOff, Parcel::empty(self.id));
         self.post(self.now + lasts, Kind::Restart, Parcel::empty(self.id));
+        if self.setting.timeline && self.index() < Timeline::LANES {
+            self.observe(Observed::Off { until: self.now + lasts });
+        }
     }
 
     /// Adds sending that a router has timed by its own model to this node's account.
