@@ -1,7 +1,7 @@
 //! What a sweep will run and show, checked before anything starts.
 
 use edgetwin_agents::scenario::{NETWORK_METRICS, Problem, Scenario};
-use edgetwin_runtime::{Condition, Metric};
+use edgetwin_runtime::{Condition, Fold, Metric};
 use serde_json::json;
 
 use super::Args;
@@ -126,7 +126,8 @@ fn target(text: &str, metrics: &[Metric]) -> Result<Condition, Error> {
     let condition = accuracy.as_deref().unwrap_or(text).parse::<Condition>();
     let condition = condition.map_err(|error| Error::input(format!("--target: {error}")))?;
     let metric = find("--target", &condition.metric, metrics)?;
-    if !metric.logged || NETWORK_METRICS.iter().any(|last| last.name == metric.name) {
+    // A mean that is worked out at the end is still logged at the times of its measurements.
+    if !metric.logged || (!metric.live && metric.fold == Fold::Last) {
         return Err(Error::input(format!(
             "--target: `{}` is not logged as a run goes on",
             metric.name

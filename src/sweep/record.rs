@@ -1,14 +1,17 @@
 //! What a sweep keeps of one run, in a file of its own.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use edgetwin_agents::figure::{Point, Series};
-use edgetwin_runtime::{Condition, Metric};
+use edgetwin_runtime::{Condition, Fold, Metric};
 use serde::{Deserialize, Serialize};
 
+use super::batch::{Batch, pooled};
 use crate::files::{read_json, write_json};
-use crate::report::thinned;
+use crate::report::gaps::silences;
+use crate::report::{cornered, thinned};
 use crate::{Error, Outcome, RunStatus};
 
 pub(super) const VIRTUAL_TIME: Metric = Metric::last("virtual_time_s", "When the run ended.");
@@ -19,8 +22,10 @@ pub(super) const ENERGY_TO_TARGET: Metric =
     Metric::last("energy_to_target_j", "Energy that devices had used when the target first held.");
 
 const FORMAT: u32 = 1;
-const CURVE_POINTS: usize = 150;
+const CURVE_POINTS: usize = 240;
+const BATCHES: usize = 120;
 
+/// Fields that a record may lack have defaults, so that every record of format 1 can be read.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record {
     format: u32,
@@ -30,25 +35,32 @@ pub(super) struct Record {
     /// `None` if the run could not be built.
     pub digest: Option<String>,
     pub metrics: BTreeMap<String, f64>,
-    /// Each logged metric against virtual time.
+    /// `None` in a record that was written without them.
+    #[serde(default)]
+    pub warnings: Option<Vec<String>>,
+    /// Each logged metric against virtual time. One with many rows is thinned, or else is in
+    /// `counts` or `batches`.
     pub curves: BTreeMap<String, Vec<Point>>,
     /// How many rows each of them had before thinning. The first release did not store this.
     pub logged_rows: Option<BTreeMap<String, usize>>,
+    /// Where each thinned curve fell silent, as judged before it was thinned.
+    #[serde(default)]
+    pub silences: BTreeMap<String, Vec<Range<f64>>>,
+    /// The line that each long sum or maximum traces, from zero to the end of the run.
+    #[serde(default)]
+    pub counts: BTreeMap<String, Vec<Point>>,
+    /// The pooled rows of each long metric that is a mean of single measurements.
+    #[serde(default)]
+    pub batches: BTreeMap<String, Vec<Batch>>,
 }
 
 impl Record {
     pub fn of(outcome: Outcome, target: Option<&Condition>) -> Self {
-        let Outcome { summary, metrics: logged, .. } = outcome;
+        let Outcome { summary, metrics: logged, declared, .. } = outcome;
         let mut metrics = summary.metrics;
         let mut add = |metric: Metric, value: f64| metrics.insert(metric.name.to_owned(), value);
         add(VIRTUAL_TIME, summary.virtual_time_s);
         add(EVENTS, summary.events as f64);
-        let curves = logged.values().filter_map(|(name, _)| {
-            let rows = logged.series(name).filter(|row| row.value.is_finite());
-            let curve = Series::line(name, rows.map(|row| (row.at.secs(), row.value)));
-            (curve.points.len() > 1)
-                .then(|| (name.to_owned(), thinned(curve, CURVE_POINTS).0.points))
-        });
         let mut record = Record {
             format: FORMAT,
             seed: summary.seed,
@@ -56,11 +68,57 @@ impl Record {
             reason: summary.reason,
             digest: Some(summary.digest),
             metrics,
-            curves: curves.collect(),
+            warnings: Some(summary.warnings),
             logged_rows: None,
+            curves: BTreeMap::new(),
+            silences: BTreeMap::new(),
+            counts: BTreeMap::new(),
+            batches: BTreeMap::new(),
         };
+        for (name, _) in logged.values() {
+            let rows = logged.series(name).filter(|row| row.value.is_finite());
+            let points: Vec<_> = rows.map(|row| (row.at.secs(), row.value)).collect();
+            let fold = declared.iter().find(|metric| metric.name == name).map(|metric| metric.fold);
+            if !points.is_empty() {
+                record.keep(name, fold, points);
+            }
+        }
         record.time(target, &logged);
         record
+    }
+
+    /// Keeps a metric's rows, in a bounded size.
+    fn keep(&mut self, name: &str, fold: Option<Fold>, points: Vec<Point>) {
+        let name = name.to_owned();
+        match fold {
+            _ if points.len() <= CURVE_POINTS => {
+                self.curves.insert(name, points);
+            }
+            Some(Fold::Mean) => {
+                let singles: Vec<_> = points.into_iter().map(Batch::of).collect();
+                self.batches.insert(name, pooled(&singles, BATCHES));
+            }
+            Some(Fold::Sum | Fold::Max) => {
+                self.counts.insert(name, self.count_line(&points));
+            }
+            Some(Fold::Last) | None => {
+                self.silences.insert(name.clone(), silences(&points));
+                self.curves
+                    .insert(name, thinned(Series::line("", points), CURVE_POINTS, false).points);
+            }
+        }
+    }
+
+    /// The line that a count traces from zero, through `rows`, to the end of the run.
+    pub fn count_line(&self, rows: &[Point]) -> Vec<Point> {
+        let last = rows.last().map_or(0.0, |row| row.1);
+        let steps = Series::step("", [&[(0.0, 0.0)], rows, &[(self.end_s(), last)]].concat());
+        thinned(cornered(&steps), CURVE_POINTS, false).points
+    }
+
+    /// When the run ended.
+    pub fn end_s(&self) -> f64 {
+        self.metrics.get(VIRTUAL_TIME.name).copied().unwrap_or(0.0)
     }
 
     /// The record of a run that could not be built.
@@ -72,8 +130,12 @@ impl Record {
             reason: Some(reason),
             digest: None,
             metrics: BTreeMap::new(),
+            warnings: Some(Vec::new()),
             curves: BTreeMap::new(),
             logged_rows: None,
+            silences: BTreeMap::new(),
+            counts: BTreeMap::new(),
+            batches: BTreeMap::new(),
         }
     }
 

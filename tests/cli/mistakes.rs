@@ -98,3 +98,12 @@ fn absurd_files_are_refused() {
         assert!(exits(2, home.path(), &["check", "s.toml"]).contains(cause), "{cause}");
     }
 }
+
+#[test]
+fn a_sweeps_target_must_be_logged_as_the_run_goes_on() {
+    let folder = tempfile::tempdir().unwrap();
+    for target in ["devices.energy_j >= 1", "network.bytes >= 1", "radio.covered >= 0.5"] {
+        let sweep = ["sweep", "quickstart", "--set", "radio={}", "--target", target];
+        assert!(crate::exits(2, folder.path(), &sweep).contains("is not logged"), "{target}");
+    }
+}

@@ -1,6 +1,6 @@
 //! A sensor, which on each beacon settles the slot before and decides whether to send.
 
-use edgetwin_runtime::{Agent, Context, Fixed, Shared, Stream, random};
+use edgetwin_runtime::{Agent, Context, Fixed, Shared, Stream, Time, random};
 use edgetwin_world::slotted::{self, Policy, Traffic};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
@@ -79,6 +79,8 @@ impl Sensor {
             None => self.state.queued > 0 && self.decisions.random_bool(probability),
         };
         if sends {
+            // A packet holds the channel for its whole slot.
+            cx.emit(Time::ZERO, self.plant.slot, 0.0);
             cx.send(self.plant.station, ToStation::Packet { slot: self.slot });
         }
         self.sent = Some(sends);

@@ -6,21 +6,23 @@ use super::Fleet;
 use crate::figure::{Axis, Bars, Figure};
 use crate::scenario::Results;
 
-const ENERGY: Metric = Metric::last(
-    "devices.energy_j",
-    "Energy that all devices used to compute, to send and while idle.",
-)
-.headline();
+/// The runtime can tell its value at any time, but logs it only when asked.
+const fn total(name: &'static str, about: &'static str) -> Metric {
+    Metric::last(name, about).logged(false)
+}
+
+const ENERGY: Metric =
+    total("devices.energy_j", "Energy that all devices used to compute, to send and while idle.")
+        .headline();
 pub(crate) const COMPUTE_ENERGY: Metric =
-    Metric::last("devices.compute_energy_j", "Energy that devices used to compute.");
+    total("devices.compute_energy_j", "Energy that devices used to compute.");
 pub(crate) const SEND_ENERGY: Metric =
-    Metric::last("devices.send_energy_j", "Energy that devices used to send.");
+    total("devices.send_energy_j", "Energy that devices used to send.");
 const IDLE_ENERGY: Metric =
-    Metric::last("devices.idle_energy_j", "Energy that devices used while up and doing neither.");
-const EDGE_ENERGY: Metric =
-    Metric::last("edges.energy_j", "Energy that edge servers used to compute.");
+    total("devices.idle_energy_j", "Energy that devices used while up and doing neither.");
+const EDGE_ENERGY: Metric = total("edges.energy_j", "Energy that edge servers used to compute.");
 const EDGE_SEND_ENERGY: Metric =
-    Metric::last("edges.send_energy_j", "Energy that edge servers put on the air.");
+    total("edges.send_energy_j", "Energy that edge servers put on the air.");
 
 pub const METRICS: &[Metric] =
     &[ENERGY, COMPUTE_ENERGY, SEND_ENERGY, IDLE_ENERGY, EDGE_ENERGY, EDGE_SEND_ENERGY];
@@ -60,10 +62,10 @@ pub fn draw(fleet: &Fleet, simulation: &Simulation, results: &mut Results) {
     {
         bars = bars.series(name, shown.iter().map(|(parts, _)| parts[part]));
     }
-    let which = if fleet.devices.count() > SHOWN {
-        "The first devices that did any work."
-    } else {
-        "Every device."
-    };
-    results.figure(Figure::new("Fleet", "Where the devices' energy went", bars).caption(which));
+    let figure = Figure::new("Fleet", "Where the devices' energy went", bars);
+    results.figure(figure.showing(
+        shown.len(),
+        fleet.devices.count(),
+        "devices, the first that did any work",
+    ));
 }

@@ -106,7 +106,7 @@ impl Results {
     /// Records each energy total from the nodes' accounts, and holds the running total against it.
     fn record_energy(&mut self, simulation: &Simulation) {
         for (metric, joules) in simulation.totals() {
-            self.record(metric, joules);
+            self.record(metric.logged(true), joules);
             let disagrees =
                 |followed: &f64| (followed - joules).abs() > ENERGY_TOLERANCE * joules + 1e-12;
             if let Some(followed) = simulation.followed_total(metric.name).filter(disagrees) {

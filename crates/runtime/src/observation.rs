@@ -34,6 +34,9 @@ pub(crate) enum Observed {
         detail: String,
     },
     Span(Span),
+    Off {
+        until: Time,
+    },
     Mark(&'static str),
     Trace(Box<TraceEvent>),
 }

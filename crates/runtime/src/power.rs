@@ -83,6 +83,17 @@ impl Scope<'_> {
         self.post(self.now, Kind::PowerOff, Parcel::empty(self.id));
         self.post(self.now + lasts, Kind::Restart, Parcel::empty(self.id));
         self.excuse(self.now + lasts);
+        self.show_outage(self.now + lasts);
+    }
+
+    fn is_on_the_timeline(&self) -> bool {
+        self.setting.timeline && self.index() < Timeline::LANES
+    }
+
+    fn show_outage(&mut self, until: Time) {
+        if self.is_on_the_timeline() {
+            self.observe(Observed::Off { until });
+        }
     }
 
     /// Books a draw that begins at `from`, and returns its end. `stretch` and any `slow` fault
@@ -138,7 +149,7 @@ impl Scope<'_> {
     /// Counts the time up to now, and moves the draws that have ended to the timeline.
     #[inline]
     fn settle(&mut self, was_up: bool) {
-        let is_shown = self.setting.timeline && self.index() < Timeline::LANES;
+        let is_shown = self.is_on_the_timeline();
         let meter = &mut self.node.hardware().meter;
         meter.settle(self.now, was_up);
         meter.draws.retain(|draw| {
@@ -202,6 +213,7 @@ impl Scope<'_> {
             return false;
         }
         self.record(batteries.flat, 1.0);
+        self.show_outage(Time::NEVER);
         true
     }
 }

@@ -120,9 +120,9 @@ impl Scope<'_> {
         self.observe(Observed::Record(metric, value));
     }
 
-    /// Records the present value of an energy total that the cast [follows](crate::Cast::follow).
+    /// Logs the present value of an energy total that the cast [follows](crate::Cast::follow).
     pub fn record_total(&mut self, total: Metric) {
-        self.observe(Observed::Reading(total));
+        self.observe(Observed::Reading(total.logged(true)));
     }
 
     /// Says that a lack of progress is to be expected `until` then, as under a fault that lifts.
