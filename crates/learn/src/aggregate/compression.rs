@@ -81,8 +81,14 @@ fn keep_largest(values: &mut [f32], count: usize) {
 fn round(block: &mut [f32], rng: &mut Pcg64Mcg) {
     let step = block.iter().fold(0.0_f32, |largest, value| largest.max(value.abs())) / LEVELS;
     for value in block.iter_mut().filter(|value| **value != 0.0 && step > 0.0) {
-        *value = (*value / step + rng.random::<f32>()).floor().clamp(-LEVELS, LEVELS) * step;
+        *value = round_by(*value / step, rng.random()).clamp(-LEVELS, LEVELS) * step;
     }
+}
+
+/// The floor of `level + draw`, without forming that sum, which can itself round up to a whole number.
+fn round_by(level: f32, draw: f32) -> f32 {
+    let below = level.floor();
+    below + f32::from(draw >= 1.0 - (level - below))
 }
 
 #[cfg(test)]
@@ -105,13 +111,21 @@ mod tests {
     fn rounding_lands_on_a_neighbouring_level_and_is_right_on_average() {
         let compression = Compression { top_k: None, eight_bit: true };
         let (mut sum, rng) = (0.0, &mut Pcg64Mcg::new(1));
-        for _ in 0..10_000 {
+        for _ in 0..40_000 {
             let mut delta = [-127.0, 0.0, 2.25];
             compression.apply(&mut delta, &mut Vec::new(), rng);
             assert!(delta == [-127.0, 0.0, 2.0] || delta == [-127.0, 0.0, 3.0]);
             sum += delta[2];
         }
-        assert!((sum / 10_000.0 - 2.25).abs() < 0.015);
+        assert!((sum / 40_000.0 - 2.25).abs() < 0.015);
+    }
+
+    #[test]
+    fn a_value_on_a_level_stays_there_under_the_highest_draw() {
+        assert_eq!(
+            [-127.0, 2.25, 126.0].map(|level| round_by(level, 1f32.next_down())),
+            [-127.0, 3.0, 126.0]
+        );
     }
 
     #[test]
