@@ -1,6 +1,6 @@
 //! The distance between every pair of updates.
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
 use super::Update;
 
@@ -15,7 +15,7 @@ const AHEAD: usize = 352;
 /// It squares differences: expanding them into dot products would lose small distances between
 /// long updates to rounding.
 pub(super) fn squared_distances(updates: &[Update]) -> Vec<f64> {
-    Arch::new().dispatch(Distances(updates))
+    edgetwin_simd::arch().dispatch(Distances(updates))
 }
 
 struct Distances<'a>(&'a [Update<'a>]);

@@ -1,10 +1,10 @@
-//! Arithmetic on whole vectors, with the widest instructions that the CPU has.
+//! Arithmetic on whole vectors, with the instruction set in use.
 //!
 //! Sums are taken in an order that depends on the length alone.
 
 use rand::{Rng, RngExt};
 
-/// Runs a block with the CPU's widest instructions available to the compiler.
+/// Runs a block with the instruction set in use available to the compiler.
 macro_rules! wide {
     ($body:expr) => {
         $crate::nn::vector::dispatch(
@@ -19,7 +19,7 @@ pub(crate) use wide;
 /// inlined, and so is compiled for the baseline CPU.
 #[inline(always)]
 pub(crate) fn dispatch<T>(work: impl FnOnce() -> T) -> T {
-    pulp::Arch::new().dispatch(work)
+    edgetwin_simd::arch().dispatch(work)
 }
 
 /// `y += factor * x`

@@ -2,7 +2,7 @@
 //!
 //! One output in four wins a 2x2 pool, and a ReLU silences about half of those.
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
 use super::Shape;
 use super::conv::Conv;
@@ -88,7 +88,7 @@ impl Winners {
                 count += usize::from(gradient[at] != 0.0);
             }
             let kernel = channel * conv.rows * len..(channel + 1) * conv.rows * len;
-            Arch::new().dispatch(Channel {
+            edgetwin_simd::arch().dispatch(Channel {
                 live: &self.live[..count],
                 weights: &self.weights[kernel.clone()],
                 gradient: &mut self.gradient[kernel],

@@ -123,7 +123,7 @@ impl Robot {
         let [x, y] = [0, 1].map(|axis| self.goal_m[axis] - self.position_m[axis]);
         self.bearing_rad = wrap(y.atan2(x) - self.heading_rad);
         let (from, heading, time_s) = (self.position_m, self.heading_rad, self.time_s);
-        let truth = pulp::Arch::new().dispatch(Scan { arena, from, heading, time_s });
+        let truth = edgetwin_simd::arch().dispatch(Scan { arena, from, heading, time_s });
         self.ranges_m.fill_with(|| rng.sample(StandardNormal));
         for (range, truth) in self.ranges_m.iter_mut().zip(truth) {
             *range = (truth + RANGE_NOISE_M * *range).clamp(SHORTEST_RANGE_M, LONGEST_RANGE_M);

@@ -4,7 +4,7 @@ use std::array::from_fn;
 use std::f64::consts::TAU;
 use std::sync::LazyLock;
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 
@@ -21,7 +21,7 @@ static FAN: LazyLock<[[f64; WAVES]; 2]> = LazyLock::new(|| {
 /// The height at `at` of the surface that `rng` draws. Heights have unit variance, and their
 /// correlation is exp(-distance): the wave number k has the distribution 1 - 1/sqrt(1 + k²).
 pub(super) fn height(rng: Pcg64Mcg, at: Point) -> f64 {
-    Arch::new().dispatch(Height(rng, at))
+    edgetwin_simd::arch().dispatch(Height(rng, at))
 }
 
 struct Height(Pcg64Mcg, Point);

@@ -1,8 +1,9 @@
 //! The product's tiles: each entry on the left scales a row of vectors on the right.
 
-use pulp::{MemMask, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
-use super::{Checked, View, first_lanes, parts};
+use super::operand::{Operand, Tail};
+use super::{Checked, View, parts};
 
 /// Where a tile starts.
 #[derive(Clone, Copy, Default)]
@@ -62,9 +63,9 @@ impl Checked<'_, false> {
     ) {
         let View { values, rows, columns } = self.left;
         let lanes = S::F32_LANES;
-        let tail = lanes.min(self.width - at.column - (VECTORS - 1) * lanes);
-        let mask = first_lanes(simd, tail);
-        let mut starts = [values.as_ptr(); ROWS];
+        let tail = Tail::new(simd, lanes.min(self.width - at.column - (VECTORS - 1) * lanes));
+        let left = Operand::input(values);
+        let mut starts = [left.place(0); ROWS];
         for start in &mut starts {
             *start = start.wrapping_add(at.run * rows.run_step + at.place * rows.step);
             at.place += 1;
@@ -73,15 +74,15 @@ impl Checked<'_, false> {
             }
         }
         let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
-        // SAFETY: offsets stay within the checked axes, and the mask ends with each row.
+        // SAFETY: offsets stay within the checked axes, and the tail ends with each row.
         unsafe {
-            let mut right = self.right.add(at.column);
+            let mut right = self.right.place(at.column);
             for run in 0..columns.runs {
                 let mut offset = run * columns.run_step;
                 for _ in 0..columns.len {
-                    let factors = load::<S, VECTORS>(simd, right, mask);
+                    let factors = load::<S, VECTORS>(simd, self.right, right, tail);
                     for row in 0..ROWS {
-                        let value = simd.splat_f32s(*starts[row].add(offset));
+                        let value = simd.splat_f32s(left.read(starts[row].add(offset)));
                         for (sum, &factor) in sums[row].iter_mut().zip(&factors) {
                             *sum = simd.mul_add_e_f32s(value, factor, *sum);
                         }
@@ -92,20 +93,20 @@ impl Checked<'_, false> {
             }
             if let Some((onto, step)) = self.onto {
                 for (row, sums) in sums.iter_mut().enumerate() {
-                    let from = onto.add((at.row + row) * step + at.column);
-                    let terms = load::<S, VECTORS>(simd, from, mask);
+                    let from = onto.place((at.row + row) * step + at.column);
+                    let terms = load::<S, VECTORS>(simd, onto, from, tail);
                     for (sum, &term) in sums.iter_mut().zip(&terms) {
                         *sum = simd.add_f32s(*sum, term);
                     }
                 }
             }
             for (row, sums) in sums.iter().enumerate() {
-                let out = self.out.add((at.row + row) * self.width + at.column);
+                let out = self.out.place((at.row + row) * self.width + at.column);
                 for (vector, &sum) in sums.iter().enumerate() {
-                    if vector + 1 < VECTORS || tail == lanes {
-                        out.add(vector * lanes).cast::<S::f32s>().write_unaligned(sum);
+                    if vector + 1 < VECTORS || tail.lanes == lanes {
+                        self.out.write(out.add(vector * lanes), sum);
                     } else {
-                        simd.mask_store_ptr_f32s(mask, out.add(vector * lanes), sum);
+                        self.out.write_tail(simd, out.add(vector * lanes), tail, sum);
                     }
                 }
             }
@@ -114,22 +115,23 @@ impl Checked<'_, false> {
     }
 }
 
-/// Reads consecutive vectors, the last of them through `mask`.
+/// Reads consecutive vectors, the last of which is `tail`.
 ///
 /// # Safety
-/// All that is read must be readable.
+/// All that is read must lie within `operand`.
 #[inline(always)]
 unsafe fn load<S: Simd, const VECTORS: usize>(
     simd: S,
+    operand: Operand,
     from: *const f32,
-    mask: MemMask<S::m32s>,
+    tail: Tail<S>,
 ) -> [S::f32s; VECTORS] {
     // SAFETY: the caller's promise.
     unsafe {
-        let last = simd.mask_load_ptr_f32s(mask, from.add((VECTORS - 1) * S::F32_LANES));
+        let last = operand.read_tail(simd, from.add((VECTORS - 1) * S::F32_LANES), tail);
         let mut vectors = [last; VECTORS];
         for (index, vector) in vectors[..VECTORS - 1].iter_mut().enumerate() {
-            *vector = from.cast::<S::f32s>().add(index).read_unaligned();
+            *vector = operand.read(from.add(index * S::F32_LANES));
         }
         vectors
     }

@@ -4,7 +4,8 @@ use std::array;
 
 use pulp::{Simd, WithSimd};
 
-use super::{Checked, first_lanes, parts};
+use super::operand::{Operand, Tail};
+use super::{Checked, parts};
 
 impl WithSimd for Checked<'_, true> {
     type Output = ();
@@ -45,21 +46,24 @@ impl Checked<'_, true> {
         let columns = (self.width - column).min(4);
         let zero = simd.splat_f32s(0.0);
         let mut sums = [[zero; 4]; ROWS];
-        // SAFETY: columns past the last repeat it, and the mask ends with each row.
+        // SAFETY: columns past the last repeat it, and the tail ends with each row.
         unsafe {
-            let left = self.left.values.as_ptr().add(top * depth);
+            let left = Operand::input(self.left.values);
+            let first_row = left.place(top * depth);
             let right: [_; 4] =
-                array::from_fn(|index| self.right.add((column + index.min(columns - 1)) * depth));
+                array::from_fn(|index| self.right.place((column + index.min(columns - 1)) * depth));
             let whole = depth - depth % lanes;
             macro_rules! accumulate {
-                ($offset:expr, $from:ident => $read:expr) => {
+                ($offset:expr, $operand:ident, $from:ident => $read:expr) => {
                     let mut factors = [zero; 4];
                     for (factor, start) in factors.iter_mut().zip(right) {
+                        let $operand = self.right;
                         let $from = start.add($offset);
                         *factor = $read;
                     }
                     for (row, sums) in sums.iter_mut().enumerate() {
-                        let $from = left.add(row * depth + $offset);
+                        let $operand = left;
+                        let $from = first_row.add(row * depth + $offset);
                         let value = $read;
                         for (sum, &factor) in sums.iter_mut().zip(&factors) {
                             *sum = simd.mul_add_e_f32s(value, factor, *sum);
@@ -68,25 +72,26 @@ impl Checked<'_, true> {
                 };
             }
             for vector in 0..depth / lanes {
-                accumulate!(vector * lanes, from => from.cast::<S::f32s>().read_unaligned());
+                accumulate!(vector * lanes, operand, from => operand.read::<S::f32s>(from));
             }
             if whole < depth {
-                let mask = first_lanes(simd, depth - whole);
-                accumulate!(whole, from => simd.mask_load_ptr_f32s(mask, from));
+                let tail = Tail::new(simd, depth - whole);
+                accumulate!(whole, operand, from => operand.read_tail(simd, from, tail));
             }
             let mut totals = [[0.0; 4]; ROWS];
             for (totals, &sums) in totals.iter_mut().zip(&sums) {
                 *totals = lane_sums(simd, sums);
             }
             for (row, totals) in (top..).zip(totals) {
-                let out = self.out.add(row * self.width + column);
-                let onto = self.onto.map(|(onto, step)| onto.add(row * step + column));
+                let out = self.out.place(row * self.width + column);
+                let onto = self.onto.map(|(onto, step)| (onto, onto.place(row * step + column)));
                 if columns == 4 {
-                    let terms = onto.map_or([0.0; 4], |onto| onto.cast::<[f32; 4]>().read());
-                    out.cast::<[f32; 4]>().write(array::from_fn(|at| totals[at] + terms[at]));
+                    let terms = onto.map_or([0.0; 4], |(onto, from)| onto.read::<[f32; 4]>(from));
+                    self.out.write::<[f32; 4]>(out, array::from_fn(|at| totals[at] + terms[at]));
                 } else {
                     for (at, total) in totals[..columns].iter().enumerate() {
-                        *out.add(at) = total + onto.map_or(0.0, |onto| *onto.add(at));
+                        let term: f32 = onto.map_or(0.0, |(onto, from)| onto.read(from.add(at)));
+                        self.out.write(out.add(at), total + term);
                     }
                 }
             }

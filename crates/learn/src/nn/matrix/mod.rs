@@ -6,8 +6,13 @@
 
 mod broadcast;
 mod inner;
+mod large;
+mod operand;
 
-use pulp::{Arch, MemMask, Simd, WithSimd};
+use edgetwin_simd::arch;
+use pulp::{Arch, WithSimd};
+
+use self::operand::Operand;
 
 /// The offsets of a matrix's rows or columns: `runs` runs of `len` evenly spaced entries.
 ///
@@ -69,13 +74,13 @@ pub(super) enum Onto<'a> {
 
 /// `out = onto + left · right`, where `right` and `out` are row-major and `width` wide.
 pub(super) fn product(out: &mut [f32], onto: Onto, left: View, right: &[f32], width: usize) {
-    multiply::<false>(Arch::new(), out, onto, left, right, width);
+    multiply::<false>(arch(), out, onto, left, right, width);
 }
 
 /// `out = onto + left · rightᵀ`, where all are row-major and `left` and `right` are `depth` wide.
 pub(super) fn dots(out: &mut [f32], onto: Onto, left: &[f32], right: &[f32], depth: usize) {
     let left = View::row_major(left, left.len() / depth, depth);
-    multiply::<true>(Arch::new(), out, onto, left, right, right.len() / depth);
+    multiply::<true>(arch(), out, onto, left, right, right.len() / depth);
 }
 
 fn multiply<const DOTS: bool>(
@@ -96,51 +101,30 @@ fn multiply<const DOTS: bool>(
 
     let plain = left.rows.runs == 1 && left.columns.runs == 1;
     if plain && height.min(width).min(depth) >= 64 && right.len() >= 1 << 18 {
-        if let Onto::Bias(bias) = onto {
-            out.chunks_exact_mut(width).for_each(|row| row.copy_from_slice(bias));
-        }
-        let (across, down) = if DOTS { (depth, 1) } else { (1, width) };
-        // SAFETY: the assertions above bound all three matrices, and `out` is borrowed uniquely.
-        return unsafe {
-            gemm::gemm(
-                height,
-                width,
-                depth,
-                out.as_mut_ptr(),
-                1,
-                width as isize,
-                !matches!(onto, Onto::Zero),
-                left.values.as_ptr(),
-                left.columns.step as isize,
-                left.rows.step as isize,
-                right.as_ptr(),
-                across as isize,
-                down as isize,
-                1.0,
-                1.0,
-                false,
-                false,
-                false,
-                gemm::Parallelism::None,
-            );
+        let right = if DOTS {
+            View::row_major(right, width, depth).transposed()
+        } else {
+            View::row_major(right, depth, width)
         };
+        // SAFETY: the assertions above bound all three matrices.
+        return unsafe { large::multiply(arch, out, onto, left, right) };
     }
-    let out = out.as_mut_ptr();
+    let out = Operand::output(out);
     let onto = match onto {
         Onto::Zero => None,
-        Onto::Bias(bias) => Some((bias.as_ptr(), 0)),
-        Onto::Output => Some((out.cast_const(), width)),
+        Onto::Bias(bias) => Some((Operand::input(bias), 0)),
+        Onto::Output => Some((out, width)),
     };
-    arch.dispatch(Checked::<DOTS> { out, onto, left, right: right.as_ptr(), width });
+    arch.dispatch(Checked::<DOTS> { out, onto, left, right: Operand::input(right), width });
 }
 
 /// Operands whose bounds [`multiply`] has checked. With `DOTS`, `right` is stored transposed.
 struct Checked<'a, const DOTS: bool> {
-    out: *mut f32,
+    out: Operand,
     /// What to add, and the step between its rows.
-    onto: Option<(*const f32, usize)>,
+    onto: Option<(Operand, usize)>,
     left: View<'a>,
-    right: *const f32,
+    right: Operand,
     width: usize,
 }
 
@@ -150,12 +134,6 @@ fn parts(total: usize, most: usize) -> impl Iterator<Item = usize> + Clone {
     let count = total.div_ceil(most);
     let (size, larger) = if count == 1 { (total, 0) } else { (total / count, total % count) };
     (0..count).map(move |part| size + usize::from(part < larger))
-}
-
-/// A mask of the first lanes. Rebuilding it drops pulp's out-of-line load and store routines.
-#[inline(always)]
-fn first_lanes<S: Simd>(simd: S, lanes: usize) -> MemMask<S::m32s> {
-    MemMask::new(simd.mask_between_m32s(0, lanes as u32).mask())
 }
 
 #[cfg(test)]

@@ -2,12 +2,8 @@
 
 use super::*;
 
-fn instruction_sets() -> Vec<Arch> {
-    #[cfg(target_arch = "x86_64")]
-    let narrower = pulp::x86::V3::try_new().map(Arch::V3);
-    #[cfg(not(target_arch = "x86_64"))]
-    let narrower = None;
-    [Arch::new(), Arch::Scalar].into_iter().chain(narrower).collect()
+fn instruction_sets() -> [Arch; 3] {
+    ["avx512", "avx2", "scalar"].map(|cap| edgetwin_simd::widest_within(cap).unwrap())
 }
 
 /// Small whole numbers, whose sums are exact in any order.
@@ -52,7 +48,35 @@ fn small_products_are_exact() {
 
 #[test]
 fn large_products_are_exact() {
-    check(Arch::new(), 64, 513, 515);
+    instruction_sets().into_iter().for_each(|arch| check(arch, 64, 513, 515));
+}
+
+/// (1 + 2⁻¹²)² is 1 + 2⁻¹¹ + 2⁻²⁴, whose last term only a fused multiply-add keeps.
+#[test]
+fn a_large_scalar_product_does_not_use_the_cpus_fused_multiply_add() {
+    let factor = 1.0 + 2f32.powi(-12);
+    let mut left = vec![0.0; 64 * 512];
+    left[..2].copy_from_slice(&[-factor, factor]);
+    for arch in instruction_sets() {
+        let mut out = vec![0.0; 64 * 512];
+        let left = View::row_major(&left, 64, 512);
+        multiply::<false>(arch, &mut out, Onto::Zero, left, &vec![factor; 512 * 512], 512);
+        assert_eq!(out[0] == 0.0, matches!(arch, Arch::Scalar), "{arch:?}");
+    }
+}
+
+#[test]
+#[cfg(debug_assertions)]
+#[should_panic(expected = "a tile reaches outside its matrix")]
+fn a_tile_that_reaches_past_an_operand_is_caught() {
+    let values = [1.0; 4];
+    arch().dispatch(Checked::<false> {
+        out: Operand::output(&mut [0.0; 2]),
+        onto: None,
+        left: View::ones(2),
+        right: Operand::input(&values[..3]),
+        width: 2,
+    });
 }
 
 #[test]
