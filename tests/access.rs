@@ -1,6 +1,9 @@
 //! The Bayesian twin and its channel, run as agents and judged by exact values.
 
+mod seeds;
+
 use edgetwin::{Edgetwin, Outcome, RunOptions, RunStatus};
+use seeds::median_over_seeds;
 
 /// Leaves out the studies that a test does not read.
 const LEAN: [&str; 2] = ["access.monitoring.data_sets=0", "access.prediction.every=0"];
@@ -56,7 +59,7 @@ fn the_aucs_match_the_reference_values() {
             &observed,
             "access.policy=tdma",
             "access.slots=1",
-            "access.monitoring.data_sets=1000",
+            "access.monitoring.data_sets=5000",
         ]);
         assert_near(&outcome, "access.auc_map", map, 0.025);
         assert_near(&outcome, "access.auc_bayesian", bayesian, 0.025);
@@ -70,13 +73,17 @@ fn a_crashed_sensor_raises_an_alert_and_healthy_ones_seldom_do() {
     assert!(outcome.metric("access.alert_delay_s") < 1.0);
     assert!((0.001..=0.01).contains(&outcome.metric("access.false_alarm_rate")));
     // Of 600 windows, those with four or five silent slots alert: 5 x 0.6^4 x 0.4 + 0.6^5 of them.
-    assert!(outcome.metric("access.alerts") > 0.8 * 0.337 * 600.0);
+    // Under one seed in 12, the baseline happens to set a threshold that only five silent slots pass.
+    let alerts = median_over_seeds(9, |seed| {
+        run(&[seed, "access.policy=tdma", crash]).metric("access.alerts")
+    });
+    assert!(alerts > 0.8 * 0.337 * 600.0, "{alerts}");
 }
 
 #[test]
 fn a_twin_with_enough_logs_is_calibrated_and_right_about_a_policy_it_never_ran() {
     let outcome =
-        run(&["access.policy=aloha", "access.observed_slots=5000", "access.prediction.every=40"]);
+        run(&["access.policy=aloha", "access.observed_slots=5000", "access.prediction.every=10"]);
     assert_near(&outcome, "access.predicted_throughput", 0.7786, 0.02);
     assert_near(&outcome, "access.what_if_throughput", 1.0598, 0.02);
     assert_near(&outcome, "access.ece_bayesian", 0.0, 0.05);
@@ -85,19 +92,21 @@ fn a_twin_with_enough_logs_is_calibrated_and_right_about_a_policy_it_never_ran()
 #[test]
 fn steered_collection_teaches_the_twin_more_about_collisions() {
     // When everyone always sends, the channel jams; only a twin that saw four collide knows it.
-    let twins_that_foresee_it = |collection: &str| {
+    let share_that_foresee_it = |collection: &str| {
         let settings = [
             "access.policy=aloha",
             "access.aloha_probability=1",
-            "access.observed_slots=12",
+            "access.observed_slots=15",
             "access.slots=1",
         ];
-        let runs = (1..=20)
+        let runs = (1..=120)
             .map(|seed| run(&[&settings[..], &[collection, &format!("seed={seed}")]].concat()));
-        runs.filter(|outcome| outcome.metric("access.predicted_throughput") < 0.2).count()
+        runs.filter(|outcome| outcome.metric("access.predicted_throughput") < 0.2).count() as f64
+            / 120.0
     };
-    assert!(twins_that_foresee_it("access.collection=informed") >= 16);
-    assert!(twins_that_foresee_it("access.collection=random") <= 12);
+    // The shares are 0.91 and 0.43, with standard errors of 0.026 and 0.045 over this many seeds.
+    assert!(share_that_foresee_it("access.collection=informed") >= 0.8);
+    assert!(share_that_foresee_it("access.collection=random") <= 0.6);
 }
 
 #[test]
@@ -105,7 +114,7 @@ fn markov_traffic_and_longer_buffers_conserve_packets() {
     // The chain is on for two thirds of the slots, and the other cluster gets 1.5 packets a slot.
     let clusters = "access.clusters=[{ buffer = 5, markov = [[0.8, 0.2], [0.1, 0.9]] }, \
                     { buffer = 3, arrivals = [0.125, 0.125, 0.125, 0.125, 0.125, 0.125, 0.125, 0.125] }]";
-    let learned = run(&[clusters, "access.observed_slots=500", "access.coma.updates=150"]);
+    let learned = run(&[clusters, "access.observed_slots=500", "access.coma.updates=600"]);
     let offered = learned.metric("access.throughput") + 4.0 * learned.metric("access.overflow");
     assert!((offered - (2.0 / 3.0 + 1.5)).abs() < 0.03, "{offered}");
     let aloha = run(&[clusters, "access.policy=aloha"]);

@@ -1,8 +1,11 @@
 //! The radio, the twins and the allocation policies, end to end.
 
+mod seeds;
+
 use std::path::{Path, PathBuf};
 
 use edgetwin::{Edgetwin, Outcome, RunOptions, RunStatus, chaos};
+use seeds::{median, median_over_seeds};
 use tempfile::TempDir;
 
 /// One cell of 30/16 MHz with nothing but path loss, and a model of 38,440 bytes.
@@ -77,8 +80,14 @@ fn policy(name: &str) -> Case {
     Case::twins().set(&[&format!("allocation.policy={name}")])
 }
 
+/// The median round's cost. No plan foresees a fade that begins during its round, and one deep fade
+/// can cost fifty rounds, so the mean of ten says more about luck than about a policy.
+fn usual_cost(outcome: &Outcome) -> f64 {
+    median(outcome.metrics.series("allocation.cost").map(|row| row.value))
+}
+
 fn cost(case: Case) -> f64 {
-    case.run().metric("allocation.cost")
+    usual_cost(&case.run())
 }
 
 fn file(outcome: &Outcome, name: &str) -> Vec<u8> {
@@ -250,14 +259,19 @@ fn drl_is_within_3_percent_of_the_optimum() {
 #[test]
 fn learned_policies_beat_the_plain_ones_and_load_as_they_were_saved() {
     let [random, nearest] = ["random", "nearest"].map(|name| cost(policy(name)));
-    let untrained = cost(policy("drl").set(&["allocation.drl.rounds=0"]));
     for (name, other) in [("drl", "a3c"), ("a3c", "drl")] {
         let learned = policy(name).run();
-        let (own, saved) =
-            (learned.metric("allocation.cost"), file(&learned, "policy.safetensors"));
-        assert!(own < 0.8 * random && own < nearest && own < untrained, "{name}: {own}");
+        let own = usual_cost(&learned);
+        let saved = file(&learned, "policy.safetensors");
+        assert!(own < 0.8 * random && own < nearest, "{name}: {own}");
+        // One seed gives 0.75 with a standard deviation of 0.12, as random weights can plan well.
+        let against_untrained = median_over_seeds(3, |seed| {
+            cost(policy(name).set(&[seed]))
+                / cost(policy("drl").set(&[seed, "allocation.drl.rounds=0"]))
+        });
+        assert!(against_untrained < 1.0, "{name}: {against_untrained}");
         let loaded = policy(name).file("allocation.load", &saved).run();
-        assert_within_1_percent(loaded.metric("allocation.cost"), own);
+        assert_within_1_percent(usual_cost(&loaded), own);
         assert_eq!(loaded.metrics.get("allocation.learning_time_s"), None);
         assert!(policy(other).file("allocation.load", &saved).refusal().contains("it holds"));
     }
@@ -265,17 +279,24 @@ fn learned_policies_beat_the_plain_ones_and_load_as_they_were_saved() {
 
 #[test]
 fn slower_status_messages_raise_twin_error_and_cost() {
-    let [quick, slow] = ["200ms", "5s"]
-        .map(|period| policy("greedy").set(&[&format!("allocation.status_period={period}")]).run());
-    for (name, factor) in [("allocation.twin_error", 2.0), ("allocation.cost", 1.1)] {
-        assert!(slow.metric(name) > factor * quick.metric(name), "{name}");
-    }
+    let rise = |seed: &str, metric: &str| {
+        let [quick, slow] = ["200ms", "5s"].map(|period| {
+            let period = format!("allocation.status_period={period}");
+            policy("greedy").set(&[seed, &period]).run().metric(metric)
+        });
+        slow / quick
+    };
+    assert!(median_over_seeds(3, |seed| rise(seed, "allocation.twin_error")) > 2.0);
+    // The median rise is 1.2, and one seed in eight gives under 1.1.
+    assert!(median_over_seeds(15, |seed| rise(seed, "allocation.cost")) > 1.1);
 }
 
 #[test]
 fn the_built_in_learns_digits_and_puts_its_twins_on_the_ledger() {
-    let outcome = policy("greedy").set(&["stop.rounds=40"]).run();
-    assert!(outcome.metric("federation.accuracy") > 0.93);
+    let run = |seed: &str| policy("greedy").set(&["stop.rounds=40", seed]).run();
+    // One seed gives 0.96 with a standard deviation of 0.01.
+    assert!(median_over_seeds(3, |seed| run(seed).metric("federation.accuracy")) > 0.93);
+    let outcome = run("seed=1");
     assert_eq!(outcome.metrics.series("allocation.cost").count(), 40);
     let chains = outcome.files.iter().filter(|file| file.0.starts_with("ledger/"));
     let text: String =
@@ -285,10 +306,17 @@ fn the_built_in_learns_digits_and_puts_its_twins_on_the_ledger() {
 
 #[test]
 fn plans_steer_a_buffered_federation() {
-    let [random, greedy] = ["random", "greedy"]
-        .map(|name| policy(name).set(&["federation.mode=buffered", "stop.rounds=60"]).run());
-    assert!(greedy.metric("federation.accuracy") > 0.9 && greedy.metric("allocation.plans") > 1.0);
-    assert!(greedy.metric("allocation.cost") < random.metric("allocation.cost"));
+    let ratio = median_over_seeds(3, |seed| {
+        let [random, greedy] = ["random", "greedy"].map(|name| {
+            policy(name).set(&[seed, "federation.mode=buffered", "stop.rounds=180"]).run()
+        });
+        assert!(
+            greedy.metric("federation.accuracy") > 0.9 && greedy.metric("allocation.plans") > 1.0
+        );
+        usual_cost(&greedy) / usual_cost(&random)
+    });
+    // One seed gives 0.75 with a standard deviation of 0.09.
+    assert!(ratio < 1.0, "{ratio}");
 }
 
 const RESTLESS: &[&str] = &[

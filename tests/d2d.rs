@@ -1,9 +1,12 @@
 //! D2D links: the testbed, a field of movers, a federation beyond coverage, and measured traces.
 
+mod seeds;
+
 use std::fmt::Write;
 use std::path::Path;
 
 use edgetwin::{Edgetwin, Error, Outcome, RunOptions, RunStatus};
+use seeds::{median, median_over_seeds};
 
 fn attempt(scenario: &str, settings: &[impl AsRef<str>]) -> Result<Outcome, Error> {
     let (edgetwin, settings): (_, Vec<_>) =
@@ -41,9 +44,14 @@ fn lmk_meets_the_papers_figures_on_walks_that_it_never_trained_on() {
 
 #[test]
 fn an_lmk_that_learns_nothing_chooses_badly_and_training_costs_energy() {
-    let [trained, untrained] =
-        ["d2d.lmk.learning_rate=0.02", "d2d.lmk.learning_rate=0"].map(|rate| run("d2d", &[rate]));
-    assert!(untrained.metric("d2d.link_accuracy") < trained.metric("d2d.link_accuracy") - 0.1);
+    let gain = median_over_seeds(3, |seed| {
+        let [trained, untrained] = ["d2d.lmk.learning_rate=0.02", "d2d.lmk.learning_rate=0"]
+            .map(|rate| run("d2d", &[seed, rate]).metric("d2d.link_accuracy"));
+        trained - untrained
+    });
+    // One seed gives 0.27 with a standard deviation of 0.06.
+    assert!(gain > 0.1, "{gain}");
+    let trained = run("d2d", &["d2d.policy=lmk"]);
     assert_eq!(trained.metric("d2d.learned_share"), 1.0);
     assert!(trained.metric("devices.compute_energy_j") > 0.0);
     assert_eq!(run("d2d", &["d2d.policy=hysteresis"]).metric("devices.compute_energy_j"), 0.0);
@@ -75,10 +83,15 @@ fn without_noise_the_outages_are_those_worked_by_hand() {
 
 #[test]
 fn two_hundred_movers_keep_loop_free_routes_and_recover_from_crashed_relays() {
-    let outcome = run("d2d-field", &["d2d.warm_up=10 s", "d2d.duration=15 s", "fault.0.at=15 s"]);
-    assert!(outcome.metric("d2d.hops") > 1.5 && outcome.metric("d2d.orphans") >= 10.0);
-    assert_eq!(outcome.metric("d2d.recovered"), 1.0);
-    assert!(outcome.metric("d2d.recovery_s") < 2.0);
+    let short = ["d2d.warm_up=10 s", "d2d.duration=15 s", "fault.0.at=15 s", "expect=[]"];
+    // The crashes orphan 23 devices with a standard deviation of 7. A loop fails any of the runs.
+    let runs = ["seed=1", "seed=2", "seed=3"]
+        .map(|seed| run("d2d-field", &[&short[..], &[seed]].concat()));
+    let usual = |name| median(runs.iter().map(|run| run.metric(name)));
+    assert!(usual("d2d.hops") > 1.5 && usual("d2d.orphans") >= 10.0);
+    assert!(usual("d2d.delivery_ratio") >= 0.97);
+    assert_eq!(usual("d2d.recovered"), 1.0);
+    assert!(usual("d2d.recovery_s") < 2.0);
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! Poisoning, robust rules, privacy and the federation's other options, in whole runs.
 
+mod seeds;
+
 use edgetwin::learn::nn::Weights;
 use edgetwin::{Edgetwin, Outcome, RunOptions, RunStatus, chaos};
+use seeds::median_over_seeds;
 
 /// Softmax regression on the digits, by 20 devices with equal shares.
 const FLEET: &str = r#"
@@ -27,8 +30,17 @@ fn poison(attack: &str, target: &str, scale: f64) -> String {
 
 /// `changes` are separated by `; `, and a key without a section is the federation's.
 fn scenario(edgetwin: &Edgetwin, changes: &str) -> edgetwin::Script {
-    let own =
-        ["fault=", "stop.", "data.", "devices.", "edges.", "training.", "ledger.", "runtime."];
+    let own = [
+        "seed=",
+        "fault=",
+        "stop.",
+        "data.",
+        "devices.",
+        "edges.",
+        "training.",
+        "ledger.",
+        "runtime.",
+    ];
     let changes = changes.split("; ").filter(|change| !change.is_empty()).map(|change| {
         let section =
             if own.iter().any(|key| change.starts_with(key)) { "" } else { "federation." };
@@ -79,9 +91,15 @@ fn every_robust_rule_survives_the_sign_flippers_that_ruin_the_mean() {
         let attack = format!("mode={mode}; {}", poison("sign-flip", FIFTH, 10.0));
         assert!(accuracy(&attack) < 0.3, "{mode}");
         for rule in ROBUST {
-            let at_cloud = accuracy(&format!("{attack}; rule={rule}; buffer=20; tolerate=4"));
+            // Krum keeps one device's update, so one seed in 25 ends on a poor one.
+            let usually = |changes: &str| {
+                median_over_seeds(7, |seed| {
+                    accuracy(&format!("{seed}; {attack}; rule={rule}; {changes}"))
+                })
+            };
+            let at_cloud = usually("buffer=20; tolerate=4");
             let edge = "rule_at=edge; devices.count=24; buffer=11; tolerate=2; stop.updates=480";
-            let at_edge = accuracy(&format!("{attack}; rule={rule}; {edge}"));
+            let at_edge = usually(edge);
             assert!(at_cloud.min(at_edge) > 0.8, "{rule} in {mode} mode: {at_cloud}, {at_edge}");
         }
     }
@@ -89,10 +107,12 @@ fn every_robust_rule_survives_the_sign_flippers_that_ruin_the_mean() {
 
 #[test]
 fn every_attack_changes_the_model_in_every_mode() {
+    // At equal speeds, the attackers' share of the updates does not depend on the seed.
+    let even = "devices.cpu=1 GHz; devices.uplink=9 Mbit/s; devices.downlink=9 Mbit/s; devices.latency=20 ms";
     for mode in ["sync", "async", "buffered"] {
-        let clean = metric(&run(&format!("mode={mode}")), "loss");
+        let clean = metric(&run(&format!("{even}; mode={mode}")), "loss");
         for attack in ATTACKS {
-            let outcome = run(&format!("mode={mode}; {}", poison(attack, FIFTH, 3.0)));
+            let outcome = run(&format!("{even}; mode={mode}; {}", poison(attack, FIFTH, 3.0)));
             assert_ne!(metric(&outcome, "loss"), clean, "{attack} in {mode} mode");
             let counted = if attack == "nan" { "rejected" } else { "poisoned" };
             assert!(metric(&outcome, counted) > 30.0, "{attack} in {mode} mode");
@@ -259,8 +279,12 @@ fn fedprox_holds_devices_back_and_adaptive_servers_learn_from_tiny_steps() {
 
     let slow = "training.learning_rate=0.005";
     assert!(accuracy(slow) < 0.5);
-    for (optimiser, mode) in [("adam", "sync"), ("yogi", "sync"), ("adam", "buffered")] {
-        let changes = format!("{slow}; server_optimiser={optimiser}; server_rate=0.1; mode={mode}");
+    // A buffer of half the fleet takes twice the steps, from stale updates, so it takes half the rate.
+    for (optimiser, mode, rate) in
+        [("adam", "sync", 0.1), ("yogi", "sync", 0.1), ("adam", "buffered", 0.05)]
+    {
+        let changes =
+            format!("{slow}; server_optimiser={optimiser}; server_rate={rate}; mode={mode}");
         assert!(accuracy(&changes) > 0.8, "{changes}");
     }
 }

@@ -1,9 +1,12 @@
 //! Intrusion detection end to end: the detectors, and the loop from flows to quarantine.
 
+mod seeds;
+
 use std::path::Path;
 
 use edgetwin::agents::ledger::CHAIN_FILE;
 use edgetwin::{Edgetwin, Outcome, RunOptions, RunStatus, chaos};
+use seeds::median_over_seeds;
 
 /// Two intruders in each of the first two cells.
 const INTRUDERS: &str =
@@ -68,11 +71,17 @@ fn undefended_the_crowded_cells_stay_useless() {
 #[test]
 fn the_anomaly_stage_flags_its_set_share_of_normal_flows_and_catches_an_unseen_attack() {
     let held_out = r#"detection.hold_out=["Guessing"]"#;
-    let alone = small(&[], &[held_out, "detection.anomaly_epochs=0"]);
-    let both = small(&[], &[held_out, "detection.false_alarm_rate=0.2"]);
-    assert_eq!(of(&alone, "accuracy"), of(&alone, "classifier_accuracy"));
-    assert!((0.18..0.28).contains(&of(&both, "false_alarm_rate")));
-    assert!(of(&both, "unseen_recall") > of(&alone, "unseen_recall") + 0.2);
+    let alone = |seed: &str| small(&[], &[seed, held_out, "detection.anomaly_epochs=0"]);
+    let both = |seed: &str| small(&[], &[seed, held_out, "detection.false_alarm_rate=0.2"]);
+    let classifier = alone("seed=1");
+    assert_eq!(of(&classifier, "accuracy"), of(&classifier, "classifier_accuracy"));
+    // With the classifier's own false alarms, one seed gives 0.247 with a standard deviation of 0.018.
+    let flagged = median_over_seeds(7, |seed| of(&both(seed), "false_alarm_rate"));
+    assert!((0.18..0.28).contains(&flagged), "{flagged}");
+    let gain = median_over_seeds(3, |seed| {
+        of(&both(seed), "unseen_recall") - of(&alone(seed), "unseen_recall")
+    });
+    assert!(gain > 0.2, "{gain}");
 }
 
 #[test]
@@ -185,13 +194,15 @@ fn the_federation_trains_the_detector_and_stops_inviting_the_intruders() {
 #[test]
 fn a_poisoned_federated_detector_quarantines_no_honest_device() {
     let poison = r#"{ kind = "poison", target = "device.*", attack = "label-flip" }"#;
-    let outcome = small(
-        &[poison],
-        &["detection.trained_by=federation", "federation.mode=sync", "stop.time=20 s"],
-    );
-    assert!(outcome.metric("federation.accuracy") < 0.2);
-    assert!(of(&outcome, "false_alarm_rate") < 0.15);
-    assert_eq!(of(&outcome, "quarantined"), 0.0);
+    let federated = ["detection.trained_by=federation", "federation.mode=sync", "stop.time=20 s"];
+    let flagged = median_over_seeds(5, |seed| {
+        let outcome = small(&[poison], &[&federated[..], &[seed]].concat());
+        assert!(outcome.metric("federation.accuracy") < 0.2);
+        assert_eq!(of(&outcome, "quarantined"), 0.0);
+        of(&outcome, "false_alarm_rate")
+    });
+    // One seed gives 0.118 with a standard deviation of 0.015.
+    assert!(flagged < 0.15, "{flagged}");
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! The smart factory's parts depend on each other: each test takes one away.
 
+mod seeds;
+
 use std::collections::BTreeSet;
 
 use edgetwin::runtime::Traced;
 use edgetwin::{Edgetwin, Outcome, RunOptions};
+use seeds::median_over_seeds;
 
 /// The first 20 s of the factory, with its machines standing still and without the sections in `without`.
 fn factory(without: &[&str], overrides: &[&str]) -> Outcome {
@@ -49,6 +52,8 @@ fn a_quarantined_intruder_drops_out_of_training() {
     let attack = [
         r#"fault=[{kind="intrusion", target="device.5", at="10 s", for="3 s"}]"#,
         "allocation.coverage=1",
+        // Wherever the intruder stands, only a quarantine keeps it from being heard.
+        "radio.range=200 m",
     ];
     let defended = factory(&[], &attack);
     assert!(heard_after(0.0, &defended).contains(&5) && !heard_after(13.0, &defended).contains(&5));
@@ -70,7 +75,13 @@ fn without_a_quorum_no_model_takes_effect_and_nobody_is_quarantined() {
 
 #[test]
 fn the_learned_allocation_shortens_the_machines_rounds() {
-    let [learned, random] = ["drl", "random"]
-        .map(|policy| factory(&[], &["fault=[]", &format!("allocation.policy={policy}")]));
-    assert!(learned.metric("allocation.cost") < random.metric("allocation.cost"));
+    let ratio = median_over_seeds(5, |seed| {
+        let [learned, random] =
+            ["allocation.policy=drl", "allocation.policy=random"].map(|policy| {
+                factory(&["detection"], &[seed, "fault=[]", policy]).metric("allocation.cost")
+            });
+        learned / random
+    });
+    // The median of five is 0.956 with a standard deviation of 0.008.
+    assert!(ratio < 1.0, "{ratio}");
 }

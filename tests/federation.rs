@@ -1,7 +1,10 @@
 //! Federated learning end to end, and the faults that users of other tools report.
 
+mod seeds;
+
 use edgetwin::runtime::AgentId;
 use edgetwin::{Edgetwin, Outcome, RunOptions, RunStatus};
+use seeds::median_over_seeds;
 
 const MODES: [&str; 3] =
     ["federation.mode=sync", "federation.mode=async", "federation.mode=buffered"];
@@ -245,10 +248,18 @@ fn a_learning_rate_that_ruins_every_device_fails_the_run() {
 
 #[test]
 fn devices_without_rows_are_never_invited() {
-    let outcome =
-        completed(&["stop={rounds=2}", "devices.count=100", "data.partition={dirichlet=0.01}"]);
-    let invited = outcome.metric("federation.updates") / 2.0;
-    assert!(invited < 60.0 && outcome.metric("federation.missed") == 0.0, "{invited}");
+    let invited = median_over_seeds(3, |seed| {
+        let outcome = completed(&[
+            seed,
+            "stop={rounds=2}",
+            "devices.count=100",
+            "data.partition={dirichlet=0.01}",
+        ]);
+        assert_eq!(outcome.metric("federation.missed"), 0.0);
+        outcome.metric("federation.updates") / 2.0
+    });
+    // 45 devices get rows, with a standard deviation of 5.
+    assert!(invited < 60.0, "{invited}");
 }
 
 #[test]

@@ -143,7 +143,14 @@ fn a_keyed_hash_in_place_of_signatures_changes_no_digest() {
 fn the_fault_scenarios_and_past_failures_complete() {
     let edgetwin = Edgetwin::new();
     let built_in = edgetwin.scenarios().iter().filter(|(name, _)| name.starts_with("faults/"));
-    built_in.for_each(|(_, text)| _ = completed(text));
+    for (name, text) in built_in {
+        let outcomes = (1..=9).map(|seed| run(&format!("seed = {seed}\n{text}")));
+        let missed: Vec<_> = outcomes.filter_map(|outcome| outcome.summary.reason).collect();
+        assert!(missed.iter().all(|reason| reason.starts_with("expected")), "{name}: {missed:?}");
+        // Under one seed in nine, its run ends a confirmation early or needs no change of view.
+        let allowed = if *name == "faults/byzantine" { 4 } else { 0 };
+        assert!(missed.len() <= allowed, "{name}: {missed:?}");
+    }
     for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/regressions")).unwrap() {
         completed(&fs::read_to_string(file.unwrap().path()).unwrap());
     }

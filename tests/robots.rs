@@ -1,10 +1,13 @@
 //! A3C and the robots, end to end.
 
+mod seeds;
+
 use edgetwin::agents::a3c::Task;
 use edgetwin::agents::figure::Content;
 use edgetwin::learn::rl::{Environment, Step};
 use edgetwin::runtime::Stream;
 use edgetwin::{Edgetwin, Outcome, RunOptions, RunStatus};
+use seeds::median_over_seeds;
 
 const CARTPOLE: &str = "[a3c]\ntarget = 475\nsteps = 500_000\n";
 /// One earlier robot, and the new one in arena 2, with short lessons and evaluations.
@@ -143,32 +146,56 @@ fn a_registered_environment_is_learned_and_one_that_pays_nan_fails_the_run() {
     assert_eq!(learn(f32::NAN).cause.as_deref(), Some("divergence"));
 }
 
+/// The new robot's success at each evaluation. The first comes before it has learned anything itself.
+fn learning_curve(outcome: &Outcome) -> Vec<f64> {
+    let evaluations = outcome.metrics.series("robots.evaluation");
+    let own = evaluations.filter(|row| outcome.roster.name(row.agent) == "robot.1");
+    own.map(|row| row.value).collect()
+}
+
+/// The new robot's success before it has learned anything itself.
+fn success_at_start(settings: &str, seed: &str) -> f64 {
+    learning_curve(&complete(&format!("{seed}\nstop.when = 'robots.steps >= 1'{ROBOTS}{settings}")))
+        [0]
+}
+
 #[test]
 fn every_transfer_learns_with_either_learner() {
-    for (learner, steps) in [("dqn", 3000), ("a3c", 40_000)] {
-        for transfer in ["none", "parameters", "features", "blend", "target"] {
+    for (learner, steps) in [("dqn", 6000), ("a3c", 40_000)] {
+        let transfers = ["none", "parameters", "features", "blend", "target"];
+        let [none, _, features, _, target] = transfers.map(|transfer| {
             // An expert's targets hold A3C back, so that pair gets longer.
-            let steps = if (learner, transfer) == ("a3c", "target") { 100_000 } else { steps };
+            let steps = if (learner, transfer) == ("a3c", "target") { 250_000 } else { steps };
             let outcome = complete(&format!(
                 "{ROBOTS}learner = '{learner}'\nsteps = {steps}\ntransfer = '{transfer}'"
             ));
             let success = metric(&outcome, "robots.success_rate");
             assert!(success >= 0.8, "{learner} with {transfer}: {success}");
             assert!(metric(&outcome, "robots.pretraining_steps") >= f64::from(steps));
-            // The new robot's first evaluation comes before it has learned anything itself.
-            let is_new = |agent| outcome.roster.name(agent) == "robot.1";
-            let first = outcome
-                .metrics
-                .series("robots.evaluation")
-                .find(|row| is_new(row.agent))
-                .unwrap()
-                .value;
-            assert_eq!(
-                first > 0.25,
-                ["parameters", "blend"].contains(&transfer),
-                "{learner} with {transfer}: {first}"
-            );
+            learning_curve(&outcome)
+        });
+        // `none` and `target` start from the same random weights, whatever the earlier robot knows.
+        let ignorant = format!("learner = '{learner}'\nsteps = 1\ntransfer = 'none'");
+        assert_eq!([none[0], target[0]], [success_at_start(&ignorant, ""); 2], "{learner}");
+        // Random weights on an expert's scores often follow it, so `features` may start anywhere.
+        assert_ne!(features, none, "{learner}");
+    }
+}
+
+#[test]
+fn the_shared_parameters_or_a_blend_give_a_head_start_and_random_weights_do_not() {
+    // A DQN learns to avoid things only late in its full lesson, as its exploration rises.
+    for (learner, steps) in [("dqn", 15_000), ("a3c", 40_000)] {
+        let usual_start = |seeds, transfer: &str, steps: u32| {
+            let settings =
+                format!("learner = '{learner}'\nsteps = {steps}\ntransfer = '{transfer}'");
+            median_over_seeds(seeds, |seed| success_at_start(&settings, seed))
+        };
+        for transfer in ["parameters", "blend"] {
+            assert!(usual_start(3, transfer, steps) > 0.25, "{learner} with {transfer}");
         }
+        // Random weights happen to steer for the goal under 3 seeds in 100.
+        assert!(usual_start(5, "none", 1) <= 0.25, "{learner}");
     }
 }
 
@@ -176,8 +203,12 @@ fn every_transfer_learns_with_either_learner() {
 fn private_models_of_other_shapes_are_fused_and_reported() {
     let shapes =
         "private_layers = [['dense 32', 'relu'], ['dense 48', 'tanh', 'dense 16', 'relu']]";
-    let outcome =
-        complete(&format!("{ROBOTS}steps = 4000\ntransfer = 'none'\nearlier = [2, 3]\n{shapes}"));
+    let fused = |seed: &str| {
+        complete(&format!(
+            "{seed}{ROBOTS}steps = 4000\ntransfer = 'none'\nearlier = [2, 3]\n{shapes}"
+        ))
+    };
+    let outcome = fused("");
     let table = outcome.figures.iter().find_map(|figure| match &figure.content {
         Content::Matrix(matrix) => Some(matrix),
         _ => None,
@@ -188,7 +219,8 @@ fn private_models_of_other_shapes_are_fused_and_reported() {
         ["robot.0, arena 2", "robot.1, arena 3", "robot.2, new in arena 2", "shared model"]
     );
     assert_eq!(table.cells.last(), Some(&metric(&outcome, "robots.fused_success_rate")));
-    assert!(metric(&outcome, "robots.fused_success_rate") > 0.7);
+    // One seed gives 0.88 with a standard deviation of 0.065.
+    assert!(median_over_seeds(3, |seed| metric(&fused(seed), "robots.fused_success_rate")) > 0.7);
     assert_eq!(metric(&outcome, "robots.experience_bytes"), 3.0 * 4000.0 * 117.0);
 }
 

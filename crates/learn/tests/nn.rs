@@ -276,9 +276,9 @@ fn a_dead_units_optimiser_state_reaches_zero() {
 
 /// Points in a square, classed by whether their coordinates share a sign.
 fn quadrants() -> (Dataset, Vec<u32>) {
-    let points = noise(600, 8);
+    let points = noise(2400, 8);
     let labels = points.chunks(2).map(|point| u32::from(point[0] * point[1] > 0.0)).collect();
-    (Dataset::from_floats(points, Shape::flat(2), Targets::numbered(labels, 2)), (0..200).collect())
+    (Dataset::from_floats(points, Shape::flat(2), Targets::numbered(labels, 2)), (0..800).collect())
 }
 
 #[test]
@@ -293,9 +293,9 @@ fn training_learns_the_labels_or_their_flip() {
         let training = Training { objective, ..Training::new(60, 16, 0.3) };
         assert_eq!(
             training.train(&network, &mut parameters, &data, &rows, &mut rng).steps,
-            60 * 13
+            60 * 50
         );
-        assert!(accuracy.contains(&evaluate(&network, &parameters, &data, 200..300).accuracy()));
+        assert!(accuracy.contains(&evaluate(&network, &parameters, &data, 800..1200).accuracy()));
     }
 }
 

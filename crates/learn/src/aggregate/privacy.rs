@@ -53,8 +53,8 @@ mod tests {
         mechanism.blur(&mut delta, rng);
         assert_eq!(delta, [0.6, 0.8]);
 
-        let mut sum = vec![0.0; 40_000];
+        let mut sum = vec![0.0; 160_000];
         Mechanism { clip: 2.0, noise: 1.5 }.blur(&mut sum, rng);
-        assert!((vector::norm(&sum) / 200.0 - 3.0).abs() < 0.04);
+        assert!((vector::norm(&sum) / 400.0 - 3.0).abs() < 0.04);
     }
 }

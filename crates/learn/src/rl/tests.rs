@@ -266,7 +266,7 @@ fn a_student_learns_the_labels_of_teachers_of_other_shapes() {
     let rng = &mut rng();
     let teachers =
         [fresh(network(2, &[], 5)), fresh(network(2, &[Layer::Dense(3), Layer::Tanh], 5))];
-    let observations: Vec<f32> = (0..2000).map(|_| rng.random_range(-1.0..1.0)).collect();
+    let observations: Vec<f32> = (0..8000).map(|_| rng.random_range(-1.0..1.0)).collect();
     let mut student = fresh(network(2, &[Layer::Dense(32), Layer::Relu], 5));
     FUSION.fuse(&teachers.each_ref(), &observations, &mut student, rng);
     let unseen = [0.5, -0.5, -0.7, 0.3];

@@ -173,7 +173,7 @@ mod tests {
     };
 
     fn mean_over_links(value: impl Fn(Link) -> f64) -> f64 {
-        (1..=20_000).map(|other| value(Link::between(0, other))).sum::<f64>() / 20_000.0
+        (1..=60_000).map(|other| value(Link::between(0, other))).sum::<f64>() / 60_000.0
     }
 
     #[test]

@@ -178,7 +178,7 @@ mod tests {
 
     /// Packets delivered, and packets lost to overflow, per slot.
     fn rates(mut slot: impl FnMut(&mut Simulation, &Tables, &mut Pcg64Mcg)) -> (f64, f64) {
-        const SLOTS: usize = 300_000;
+        const SLOTS: usize = 1_000_000;
         let (layout, tables) = paper_system();
         let (mut simulation, mut rng) =
             (Simulation::new(&layout, State::empty(&layout)), stream(1));

@@ -115,7 +115,7 @@ mod tests {
             &silence,
             &full_buffers(),
             2,
-            20_000,
+            60_000,
             &mut stream(1),
         );
         // Each of two clusters gets a packet with probability 0.8 in each slot.
