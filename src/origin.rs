@@ -34,9 +34,11 @@ impl Origin {
         origin
     }
 
-    /// A hash of this program.
+    /// A hash of this program, with the instruction set that it uses.
     pub fn build() -> Hash {
-        hash_files(Hasher::new(), &std::env::current_exe())
+        let mut build = Hasher::new();
+        build.update(edgetwin_simd::name().unwrap_or_default().as_bytes());
+        hash_files(build, &std::env::current_exe())
     }
 
     /// A hash of the scenarios, with the files that they name. Stored sweeps hold one, so it must

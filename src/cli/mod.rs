@@ -140,6 +140,7 @@ impl Edgetwin {
     }
 
     fn obey(&self, command: Command) -> Result<(), Error> {
+        edgetwin_simd::name().map_err(Error::input)?;
         if matches!(
             command,
             Command::Run { .. } | Command::Resume { .. } | Command::Sweep(_) | Command::Chaos(_)

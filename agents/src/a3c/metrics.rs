@@ -9,9 +9,13 @@ pub(super) const TRAINING_SCORE: Metric = Metric::last(
     "a3c.training_score",
     "The mean score of the episodes that workers finished since the last evaluation.",
 );
-pub(super) const STEPS: Metric =
-    Metric::sum("a3c.env_steps", "Steps that workers took and the server learned from.").headline();
-pub(super) const UPDATES: Metric = Metric::sum("a3c.updates", "Gradients applied.");
+pub(super) const STEPS: Metric = Metric::sum(
+    "a3c.env_steps",
+    "Steps that workers took and the server learned from, up to the last evaluation.",
+)
+.headline();
+pub(super) const UPDATES: Metric =
+    Metric::sum("a3c.updates", "Gradients applied, up to the last evaluation.");
 pub(super) const STALENESS: Metric = Metric::last(
     "a3c.staleness",
     "The mean number of updates between sending weights and applying their gradient.",

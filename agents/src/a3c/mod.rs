@@ -21,7 +21,7 @@ pub use self::machines::Machines;
 pub use self::order::{Effort, Handle, Order, Trained};
 use self::server::Server;
 pub use self::task::Task;
-pub(crate) use self::task::{FAMILY, MOST_PARAMETERS, model_file};
+pub(crate) use self::task::{FAMILY, MOST_PARAMETERS, learners_memory, model_file};
 use self::worker::Worker;
 use crate::scenario::{Stage, Tolerance};
 

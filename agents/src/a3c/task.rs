@@ -10,7 +10,7 @@ use super::coach::Coach;
 use super::metrics::{self, SCORE, TRAINING_SCORE};
 use super::settings::Settings;
 use crate::figure::{Axis, Figure, Logged};
-use crate::scenario::{Family, Problem, Section, Stage};
+use crate::scenario::{Family, MemoryNeed, Problem, Section, Stage};
 
 /// This family's registration.
 pub(crate) const FAMILY: Family = Family {
@@ -73,6 +73,7 @@ fn train<E: Environment>(environment: E, stage: &mut Stage) -> Result<(), Proble
             Problem::new("a3c.workers", message).help("use fewer workers or smaller layers")
         );
     }
+    stage.need_memory(learners_memory("a3c.workers", workers, network.parameter_count()))?;
 
     let link = Link::with_latency(machines.latency.least.time());
     let servers = stage.cast.single("parameters", link);
@@ -88,6 +89,7 @@ fn train<E: Environment>(environment: E, stage: &mut Stage) -> Result<(), Proble
     });
     let file = model_file("a3c", stage);
     stage.cast.watch("a3c");
+    stage.ends_by_itself("a3c");
     // Progress shows only at an evaluation, and a worker should answer within the timeout.
     let steps_between = settings.evaluate_every.min(settings.steps) as f64;
     let rollouts_each = steps_between / (settings.rule.rollout * workers) as f64;
@@ -108,6 +110,16 @@ fn train<E: Environment>(environment: E, stage: &mut Stage) -> Result<(), Proble
         }
     });
     Ok(())
+}
+
+/// What this many learners hold: each has weights and a gradient, or an optimiser's state.
+pub(crate) fn learners_memory(key: &'static str, learners: usize, parameters: usize) -> MemoryNeed {
+    MemoryNeed {
+        bytes: 8.0 * (learners + 1) as f64 * parameters as f64,
+        key,
+        holds: format!("the networks of {learners} learners"),
+        help: "use fewer learners or smaller layers",
+    }
 }
 
 /// Where a family that is not yet watched saves its model: the usual name goes to the run's first family.

@@ -7,7 +7,7 @@ use edgetwin_world::arena::{ACTIONS, Arena, OBSERVATIONS};
 
 use super::navigation::Navigation;
 use super::settings::{Learner, Settings, Transfer};
-use crate::a3c::MOST_PARAMETERS;
+use crate::a3c::{MOST_PARAMETERS, learners_memory};
 use crate::scenario::{Problem, Stage};
 
 const MOST_ROBOTS: usize = 10_000;
@@ -85,6 +85,7 @@ impl Plan {
             Ok([network(key, OBSERVATIONS, layers)?, network(key, OBSERVATIONS + outputs, layers)?])
         };
         let private = shapes.iter().map(both).collect::<Result<_, Problem>>()?;
+        stage.need_memory(learners_memory("robots.layers", holders, shared.parameter_count()))?;
         Ok(Plan { settings, arenas, homes, shared, patience, private })
     }
 
