@@ -162,13 +162,13 @@ fn traffic_finds_its_way_round_a_dead_cell() {
 
 #[test]
 fn a_battery_pays_for_so_many_updates_and_no_more() {
-    // An upload takes 2.37 mJ, so the fifth empties 10 mJ.
+    // An upload takes 2.37 mJ, so 10 mJ run out in the fifth.
     let free_training = ["stop.rounds=20", "devices.kappa=0", "radio.battery=10 mJ"];
     let outcome = Case::cell("x,y\n250,0\n").set(&free_training).try_run(1).unwrap();
     assert_eq!(outcome.summary.status, RunStatus::Stalled);
     assert_eq!(
         ["federation.updates", "radio.flat_batteries"].map(|m| outcome.metric(m)),
-        [5.0, 1.0]
+        [4.0, 1.0]
     );
 }
 

@@ -12,6 +12,9 @@ impl Run<'_> {
         let families = self.scenario.families().iter().filter(|_| has_completed);
         let mut warnings: Vec<_> =
             families.filter_map(|family| self.missing_results(family, metrics)).collect();
+        for (name, value) in metrics.values().filter(|(_, value)| !value.is_finite()) {
+            warnings.push(format!("`{name}` is {value}, so the summary and any mean leave it out"));
+        }
         let tally = self.simulation.tally();
         if tally.dropped > 0 {
             let dropped = tally.dropped;

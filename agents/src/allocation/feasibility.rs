@@ -8,15 +8,18 @@ use edgetwin_world::allocation::{Problem, Share};
 pub fn check(problem: &Problem, plan: &[Share]) -> Result<(), String> {
     let system = &problem.system;
     let (mut used_hz, mut devices) = (vec![0.0; system.servers], BTreeSet::new());
+    let mut used_w = vec![0.0; problem.devices.len()];
     for share in plan {
         let twin = &problem.devices[share.device as usize];
         let within = |value: f64, most: f64| value > 0.0 && value <= most * (1.0 + 1e-9);
         let cell_hz = &mut used_hz[share.route.host.server as usize];
         *cell_hz += share.bandwidth_hz;
+        share.senders().zip(share.power_w).for_each(|(sender, watts)| used_w[sender] += watts);
         let feasible = devices.insert(share.device)
             && (1..=twin.samples).contains(&share.samples)
             && within(*cell_hz, system.cell_hz)
-            && share.power_w.iter().all(|&watts| within(watts, system.device_w))
+            && share.power_w.iter().all(|&watts| watts > 0.0)
+            && share.senders().all(|sender| within(used_w[sender], system.device_w))
             && (share.route.at_edge || within(share.cpu_hz, twin.max_hz));
         if !feasible {
             return Err(format!("this share breaks a limit: {share:?}"));

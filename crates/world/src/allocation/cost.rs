@@ -105,7 +105,29 @@ impl Problem {
         for share in &mut plan {
             share.bandwidth_hz /= in_cell[share.route.host.server as usize];
         }
+        if plan.iter().any(|share| share.route.relay.is_some()) {
+            self.split_power(&mut plan);
+        }
         plan
+    }
+
+    /// A relay has one amplifier for its own upload and for all those that it passes on.
+    fn split_power(&self, plan: &mut [Share]) {
+        let mut uploads = vec![0.0; self.devices.len()];
+        plan.iter().flat_map(Share::senders).for_each(|sender| uploads[sender] += 1.0);
+        for share in plan {
+            for (sender, watts) in share.senders().zip(&mut share.power_w) {
+                *watts /= uploads[sender];
+            }
+        }
+    }
+}
+
+impl Share {
+    /// The device that sends each hop of the upload.
+    pub fn senders(&self) -> impl Iterator<Item = usize> + use<> {
+        let relay = self.route.relay.map(|relay| relay.device);
+        std::iter::once(self.device).chain(relay).map(|device| device as usize)
     }
 }
 

@@ -48,6 +48,8 @@ struct Part {
     cell: usize,
     per_joule: f64,
     max_hz: f64,
+    /// The highest power of each hop.
+    max_w: [f64; 2],
     held: f64,
     samples: f64,
     /// Download time multiplied by bandwidth.
@@ -66,14 +68,15 @@ impl Part {
     fn new(share: Share, problem: &Problem, prices: &Prices, at_edge: &[f64]) -> Self {
         let (system, cell) = (&problem.system, share.route.host.server as usize);
         let mut hops = [(1.0, LN_2); 2];
-        for (hop, gain) in hops.iter_mut().zip(share.route.hops()) {
-            let snr = gain * system.device_w / (system.noise_w_per_hz * share.bandwidth_hz);
+        for ((hop, gain), watts) in hops.iter_mut().zip(share.route.hops()).zip(share.power_w) {
+            let snr = gain * watts / (system.noise_w_per_hz * share.bandwidth_hz);
             *hop = (snr, snr.ln_1p());
         }
         Self {
             cell,
             per_joule: prices.per_joule[share.device as usize].max(LEAST_PRICE),
             max_hz: share.cpu_hz,
+            max_w: share.power_w,
             held: problem.samples(share.device as usize) as f64,
             samples: f64::from(share.samples),
             download_s_hz: system.download_s(&share.route, 1.0),
@@ -96,7 +99,7 @@ impl Part {
             // Newton's step on (1 + snr) ln(1 + snr) - snr = worth * gain / noise.
             let (snr, nats) = self.hops[hop];
             let snr = (snr + worth_w * gain / noise_w) / nats - 1.0;
-            let watts = (snr * noise_w / gain).clamp(1e-6 * system.device_w, system.device_w);
+            let watts = (snr * noise_w / gain).clamp(1e-6 * self.max_w[hop], self.max_w[hop]);
             let snr = watts * gain / noise_w;
             self.hops[hop] = (snr, snr.ln_1p());
             share.power_w[hop] = watts;
