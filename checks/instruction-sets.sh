@@ -16,7 +16,7 @@ narrower() {
     fi
     if has avx2 || has asimd; then
         echo "tests under scalar"
-        # glibc chooses its own exp, log, pow and sin, which round differently without FMA.
+        # glibc chooses its own exp, log, pow and sin, which may round differently without FMA.
         GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX2,-FMA,-FMA4 EDGETWIN_SIMD=scalar cargo test "$@"
     fi
 }
