@@ -34,10 +34,11 @@ impl Origin {
         origin
     }
 
-    /// A hash of this program, with the instruction set that it uses.
+    /// A hash of this program, with any cap on its instruction set. The nodes of a cluster may
+    /// have other CPUs than the one that submits to them, so the CPU itself is left out.
     pub fn build() -> Hash {
         let mut build = Hasher::new();
-        build.update(edgetwin_simd::name().unwrap_or_default().as_bytes());
+        build.update(std::env::var_os(edgetwin_simd::CAP).unwrap_or_default().as_encoded_bytes());
         hash_files(build, &std::env::current_exe())
     }
 

@@ -146,14 +146,18 @@ fn the_fault_scenarios_and_past_failures_complete() {
     for (name, text) in built_in {
         let outcomes = (1..=9).map(|seed| run(&format!("seed = {seed}\n{text}")));
         let missed: Vec<_> = outcomes.filter_map(|outcome| outcome.summary.reason).collect();
-        assert!(missed.iter().all(|reason| reason.starts_with("expected")), "{name}: {missed:?}");
-        // Under one seed in nine, its run ends a confirmation early or needs no change of view.
-        let allowed = if *name == "faults/byzantine" { 4 } else { 0 };
-        assert!(missed.len() <= allowed, "{name}: {missed:?}");
+        assert!(missed.is_empty(), "{name}: {missed:?}");
     }
     for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/regressions")).unwrap() {
         completed(&fs::read_to_string(file.unwrap().path()).unwrap());
     }
+}
+
+#[test]
+fn a_workload_ends_only_when_every_client_has_its_last_confirmation() {
+    let late = "fault = [{ kind = 'delay', target = 'client.1', when = 'ledger.transactions >= 3', by = '1 s' }]";
+    let outcome = completed(&format!("{late}\n[ledger]\nclients = 2\ntransactions = 4"));
+    assert_eq!(outcome.metric("ledger.transactions"), 8.0);
 }
 
 #[test]

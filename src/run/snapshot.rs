@@ -99,7 +99,10 @@ impl<'a> Snapshots<'a> {
     /// changed since the run read it.
     fn hashes(&mut self) -> Option<[[u8; 32]; 3]> {
         if self.hashes.is_none() {
-            let hashes = [Origin::build(), self.origin.inputs(), self.origin.fetched()];
+            // Another CPU would round the rest of the run differently.
+            let instructions = edgetwin_simd::name().unwrap_or_default();
+            let build = blake3::keyed_hash(Origin::build().as_bytes(), instructions.as_bytes());
+            let hashes = [build, self.origin.inputs(), self.origin.fetched()];
             self.hashes = self.origin.check().is_ok().then(|| hashes.map(Into::into));
         }
         self.hashes

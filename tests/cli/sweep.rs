@@ -183,7 +183,7 @@ fn names_stay_text() {
 fn a_diverged_setting_does_not_hide_the_others() {
     let desk = Desk::new();
     let sweep = "sweep poisoning --vary federation.rule=mean,median --seeds 2 --set expect=[]";
-    let page = Page::of(&desk, 0, sweep, &["--metric=federation.loss", "--set=stop.rounds=30"]);
+    let page = Page::of(&desk, 0, sweep, &["--metric=federation.loss"]);
     let rows = desk.rows("out/comparison.csv");
     let mean = |rule: &str| {
         let is_it =

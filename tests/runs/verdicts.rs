@@ -222,7 +222,8 @@ fn the_stop_time_is_not_followed_by_a_wait_for_a_fault_that_lifts_years_later() 
 fn a_result_that_is_not_a_number_is_named() {
     let ruin = ["federation.rule=mean", "fault.0.scale=1e4", "stop.rounds=60"];
     let outcome = completed(try_built_in("poisoning", &ruin));
-    let left_out = outcome.metrics.values().filter(|(name, _)| !outcome.summary.metrics.contains_key(*name));
+    let left_out =
+        outcome.metrics.values().filter(|(name, _)| !outcome.summary.metrics.contains_key(*name));
     let named: Vec<_> = left_out.map(|(name, _)| format!("`{name}` is ")).collect();
     assert!(!named.is_empty());
     named.iter().for_each(|name| assert_says(&warnings(&outcome), &[name]));

@@ -1,8 +1,9 @@
 //! The `client.N` agents, which keep a ledger busy when no other family does.
 //!
 //! A client has one *lane* for each transaction that it may have open. Now and then a lane submits
-//! a milestone, and its last transaction is one. `client.0` ends the workload when its subscription
-//! has shown it the end of every lane, so a run completes only if submitting and subscribing both work.
+//! a milestone, and its last transaction is one. The workload ends when every client has had all
+//! its transactions confirmed, and `client.0`'s subscription has shown it the end of every lane. So a run
+//! completes only if submitting and subscribing both work.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -44,6 +45,7 @@ pub fn add(stage: &mut Stage, settings: &Settings, clients: usize, link: Link) {
     let auditors = stage.cast.add(group, move |_| Auditor { plan, ended: BTreeSet::new() });
     api::subscribe_first(stage, Kind::Milestone, auditors, 1);
     stage.cast.watch(NAME);
+    stage.cast.finish_together(NAME, clients + 1);
     // An exponential pause lasts this long about once in a billion.
     stage.be_patient(think_time * 21.0);
     if endless {
@@ -92,7 +94,12 @@ impl Agent for Submitter {
                     transaction
                 {
                     *cx.sync().entry(lane).or_default() += 1;
-                    cx.progress(NAME);
+                    let is_done = cx.disk().values().sum::<u64>() >= self.plan.transactions;
+                    if is_done {
+                        cx.finish(NAME)
+                    } else {
+                        cx.progress(NAME)
+                    }
                     self.pause(lane, cx);
                 }
             }

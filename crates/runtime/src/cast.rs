@@ -26,6 +26,7 @@ pub struct Cast {
     pub(crate) metrics: Vec<Metric>,
     pub(crate) watched: Vec<&'static str>,
     pub(crate) unawaited: Vec<&'static str>,
+    pub(crate) finishers: Vec<(&'static str, usize)>,
     pub(crate) totals: Vec<Total>,
     pub(crate) read_totals: Vec<&'static str>,
     /// The most messages that wait in each of any node's queues, in place of the usual bound.
@@ -242,6 +243,11 @@ impl Cast {
     /// [progress](crate::Scope::progress) before that.
     pub fn watch(&mut self, family: &'static str) {
         self.watched.push(family);
+    }
+
+    /// Makes a watched `family` finish only when this many different parts have said so.
+    pub fn finish_together(&mut self, family: &'static str, parts: usize) {
+        self.finishers.push((family, parts));
     }
 
     /// Lets the run end though a watched `family` has not finished. It can still stall.

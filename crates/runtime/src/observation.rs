@@ -26,7 +26,8 @@ pub(crate) enum Observed {
     /// No stall is to be declared on account of the time before this.
     Excuse(Time),
     Progress(&'static str),
-    Finished(&'static str),
+    /// The family, and the port of the part that says so.
+    Finished(&'static str, u16),
     Claim(&'static str),
     Fact(Box<dyn Any + Send>),
     Failure {

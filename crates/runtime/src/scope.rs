@@ -137,9 +137,10 @@ impl Scope<'_> {
         self.observe(Observed::Progress(family));
     }
 
-    /// Says that a watched family has done all that it set out to do.
+    /// Says that a watched family has done all that it set out to do, or this part
+    /// its [share](crate::Cast::finish_together).
     pub fn finish(&mut self, family: &'static str) {
-        self.observe(Observed::Finished(family));
+        self.observe(Observed::Finished(family, self.port));
     }
 
     /// Takes a role, such as `ledger.primary`, that faults can target.

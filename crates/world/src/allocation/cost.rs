@@ -106,19 +106,20 @@ impl Problem {
             share.bandwidth_hz /= in_cell[share.route.host.server as usize];
         }
         if plan.iter().any(|share| share.route.relay.is_some()) {
-            self.split_power(&mut plan);
+            split_power(&mut plan);
         }
         plan
     }
+}
 
-    /// A relay has one amplifier for its own upload and for all those that it passes on.
-    fn split_power(&self, plan: &mut [Share]) {
-        let mut uploads = vec![0.0; self.devices.len()];
-        plan.iter().flat_map(Share::senders).for_each(|sender| uploads[sender] += 1.0);
-        for share in plan {
-            for (sender, watts) in share.senders().zip(&mut share.power_w) {
-                *watts /= uploads[sender];
-            }
+/// A relay has one amplifier for its own upload and for all those that it passes on.
+fn split_power(plan: &mut [Share]) {
+    let senders = || plan.iter().flat_map(Share::senders);
+    let mut uploads = vec![0.0; senders().max().map_or(0, |last| last + 1)];
+    senders().for_each(|sender| uploads[sender] += 1.0);
+    for share in plan {
+        for (sender, watts) in share.senders().zip(&mut share.power_w) {
+            *watts /= uploads[sender];
         }
     }
 }

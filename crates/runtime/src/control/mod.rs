@@ -1,0 +1,212 @@
+//! The supervisor's reading of the merged observations, on which it arms faults and ends the run.
+
+mod approach;
+mod verdict;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use self::approach::Approach;
+use self::verdict::Watch;
+use crate::layout::Layout;
+use crate::monitor::AnyMonitor;
+use crate::observation::{Observation, Observed};
+use crate::totals::{Followed, Gauges, Total};
+use crate::{
+    AgentId, Cast, Condition, Failure, Fault, FaultRecord, Fold, Metric, Metrics, Status, Stop,
+    Time, Timeline, TraceEvent, Trigger,
+};
+
+/// All that the supervisor has learned, which a snapshot stores.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Knowledge {
+    pub now: Time,
+    pub metrics: Metrics,
+    pub timeline: Timeline,
+    pub trace: VecDeque<TraceEvent>,
+    /// For each fault, when it is due to begin and, once armed, its record.
+    due: Vec<Time>,
+    pub records: Vec<Option<FaultRecord>>,
+    /// The end of the last passing fault, or of the last time that an agent has excused.
+    last_lift: Time,
+    gauges: Gauges,
+    approach: Approach,
+    watches: Vec<Watch>,
+    roles: BTreeMap<String, AgentId>,
+    /// The run ends at this time, for this reason.
+    verdict: Option<(Time, Status)>,
+}
+
+pub(crate) struct Control {
+    pub known: Knowledge,
+    pub monitors: Vec<Box<dyn AnyMonitor>>,
+    pub faults: Vec<Fault>,
+    pub stop: Stop,
+    latency: Time,
+    trace_limit: usize,
+    pub defined_totals: Vec<Total>,
+    totals: Vec<Followed>,
+    /// When the probe began. In a probe, any progress counts as finishing.
+    probe_began: Option<Time>,
+}
+
+impl Control {
+    pub fn new(mut cast: Cast, trace_limit: usize) -> (Self, Layout) {
+        let conditions = cast.conditions();
+        let (gauges, totals) =
+            Gauges::new(&cast.totals, &cast.read_totals, &conditions, &mut cast.layout);
+        let mut known = Knowledge { gauges, ..Knowledge::default() };
+        for metric in &cast.metrics {
+            known.metrics.declare(metric);
+        }
+        let begins = |fault: &Fault| match &fault.trigger {
+            Trigger::At(at) => *at,
+            Trigger::When(when)
+                if known.metrics.get(&when.metric).is_some_and(|value| when.holds(value)) =>
+            {
+                Time::ZERO
+            }
+            Trigger::When(_) => Time::NEVER,
+        };
+        known.due = cast.faults.iter().map(begins).collect();
+        known.records = vec![None; cast.faults.len()];
+        known.watches = cast.watched.iter().map(|family| Watch::new(family, &cast)).collect();
+        known.verdict = (cast.stop.time != Time::NEVER).then_some((cast.stop.time, Status::TimeUp));
+        let Cast { layout, monitors, faults, stop, totals: defined_totals, .. } = cast;
+        let latency = layout.window;
+        let control = Control {
+            known,
+            monitors,
+            faults,
+            stop,
+            latency,
+            trace_limit,
+            defined_totals,
+            totals,
+            probe_began: None,
+        };
+        (control, layout)
+    }
+
+    fn total(&self, name: &str) -> Option<&Followed> {
+        self.totals.iter().find(|total| total.metric.name == name)
+    }
+
+    pub fn total_now(&self, name: &str) -> Option<f64> {
+        let mut gauges = self.known.gauges.clone();
+        while gauges.advance(&self.totals, self.known.now).is_some() {}
+        Some(gauges.joules(self.total(name)?, self.known.now))
+    }
+
+    /// Moves the energy totals on to `end`. If one passes a bound first, acts on that and says so.
+    fn passes_a_bound(&mut self, end: Time) -> bool {
+        let passed = self.known.gauges.advance(&self.totals, end);
+        passed
+            .map(|(at, metric, joules)| self.record(at, AgentId::SUPERVISOR, &metric, joules))
+            .is_some()
+    }
+
+    fn record_total(&mut self, at: Time, agent: AgentId, metric: &Metric) {
+        while self.passes_a_bound(at) {}
+        if let Some(total) = self.total(metric.name) {
+            self.record(at, agent, metric, self.known.gauges.joules(total, at));
+        }
+    }
+
+    fn record(&mut self, at: Time, agent: AgentId, metric: &Metric, value: f64) {
+        let value = self.known.metrics.record(at, agent, metric, value);
+        if !self.is_probing() {
+            self.test_conditions(at, metric, value);
+        }
+    }
+
+    pub fn absorb(&mut self, observations: &mut Vec<Observation>) {
+        observations.sort_by_key(Observation::key);
+        for Observation { at, agent, what } in observations.drain(..) {
+            match what {
+                Observed::Record(metric, value) => self.record(at, agent, &metric, value),
+                Observed::Demand(demand) => {
+                    while self.passes_a_bound(at) {}
+                    self.known.gauges.add(at, demand);
+                }
+                Observed::Reading(metric) => self.record_total(at, agent, &metric),
+                Observed::Excuse(until) => self.known.last_lift = self.known.last_lift.max(until),
+                Observed::Progress(family) => self.note_progress(at, family, None),
+                Observed::Finished(family, port) => {
+                    self.note_progress(at, family, Some((agent, port)))
+                }
+                Observed::Claim(role) => drop(self.known.roles.insert(role.to_owned(), agent)),
+                Observed::Fact(fact) => self.judge(at, agent, &*fact),
+                Observed::Failure { cause, detail } => {
+                    self.fail(Failure {
+                        at,
+                        agents: vec![agent],
+                        cause: cause.to_owned(),
+                        invariant: false,
+                        detail,
+                    });
+                }
+                Observed::Span(span) => self.known.timeline.add_span(span),
+                Observed::Off { until } => self.known.timeline.add_outage(agent, at..until),
+                Observed::Mark(label) => self.known.timeline.add_mark(at, agent, label),
+                Observed::Trace(event) => {
+                    self.known.trace.push_back(*event);
+                    if self.known.trace.len() > self.trace_limit {
+                        self.known.trace.pop_front();
+                    }
+                }
+            }
+        }
+    }
+
+    fn test_conditions(&mut self, at: Time, metric: &Metric, value: f64) {
+        let holds =
+            |condition: &Condition| condition.metric == metric.name && condition.holds(value);
+        for (number, fault) in self.faults.iter().enumerate() {
+            if matches!(&fault.trigger, Trigger::When(when) if holds(when))
+                && self.known.records[number].is_none()
+            {
+                self.known.due[number] = self.known.due[number].min(at + self.latency);
+            }
+        }
+        if self.stop.conditions.iter().any(holds) {
+            self.conclude(at, Status::Completed);
+        } else if let Some(goal) = self.stop.goal().filter(|goal| goal.metric == metric.name) {
+            let only_rises =
+                matches!(metric.fold, Fold::Sum | Fold::Max) || self.total(metric.name).is_some();
+            self.known.approach.note(at, goal, value, only_rises);
+        }
+    }
+
+    fn judge(&mut self, at: Time, agent: AgentId, fact: &dyn std::any::Any) {
+        let broken =
+            self.monitors.iter_mut().filter_map(|monitor| monitor.see(at, agent, fact).err());
+        if let Some(violation) = broken.reduce(|first, _| first) {
+            let mut agents = vec![agent];
+            agents.extend(violation.agents.into_iter().filter(|&other| other != agent));
+            let cause = violation.invariant.to_owned();
+            self.fail(Failure { at, agents, cause, invariant: true, detail: violation.detail });
+        }
+    }
+
+    fn fail(&mut self, failure: Failure) {
+        self.conclude(failure.at, Status::Failed(failure));
+    }
+
+    /// Arms the next fault that begins before `end`, and returns its number.
+    pub fn arm_before(&mut self, end: Time, with_roles: bool) -> Option<usize> {
+        let known = &mut self.known;
+        let number = (0..known.due.len())
+            .find(|&n| known.due[n] < end && (with_roles || self.faults[n].roles.is_empty()))?;
+        let (fault, from) =
+            (&self.faults[number], std::mem::replace(&mut known.due[number], Time::NEVER));
+        let holders = fault.roles.iter().filter_map(|role| known.roles.get(role).copied());
+        let (targets, until) = (fault.targets.iter().chain(holders).collect(), from + fault.lasts);
+        known.records[number] = Some(FaultRecord { from, until, targets });
+        if until != Time::NEVER {
+            known.last_lift = known.last_lift.max(until);
+        }
+        Some(number)
+    }
+}
