@@ -1,6 +1,6 @@
 //! PHOLD, the usual benchmark of discrete-event engines: each message makes one more, for a random agent.
 
-use edgetwin_runtime::{Addresses, Agent, Context, Hop, Link, Time};
+use edgetwin_runtime::{Addresses, Agent, Context, Fixed, Hop, Link, Time};
 use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,13 +39,15 @@ impl Default for Settings {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Process {
+struct Setup {
     peers: Addresses<()>,
     mean_delay: Time,
-    /// When it stops passing messages on.
+    /// When the agents stop passing messages on.
     until: Time,
 }
+
+#[derive(Serialize, Deserialize)]
+struct Process(Fixed<Setup>);
 
 impl Agent for Process {
     type Message = ();
@@ -56,16 +58,17 @@ impl Agent for Process {
     }
 
     fn handle(&mut self, (): (), cx: &mut Context<Self>) {
-        if cx.now() >= self.until {
+        let Setup { peers, mean_delay, until } = *self.0;
+        if cx.now() >= until {
             return;
         }
         let mut rng = cx.rng("hop");
         // Any agent but this one, since a message to itself would take no time.
-        let peer = rng.random_range(0..self.peers.count() - 1);
-        let parcel = cx.parcel(self.peers.at(peer + usize::from(peer >= cx.index())), ());
+        let peer = rng.random_range(0..peers.count() - 1);
+        let parcel = cx.parcel(peers.at(peer + usize::from(peer >= cx.index())), ());
         cx.transmit(
             parcel,
-            Hop { wait: self.mean_delay * rng.sample(rand_distr::Exp1), ..Hop::default() },
+            Hop { wait: mean_delay * rng.sample(rand_distr::Exp1), ..Hop::default() },
         );
     }
 }
@@ -86,7 +89,8 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         stage.cast.stop.least = USUAL_LENGTH;
     }
     let until = stage.scenario.header.stop.time.map_or(USUAL_LENGTH, |time| time.time());
-    stage.cast.add(group, move |_| Process { peers, mean_delay, until });
+    let setup = stage.cast.fix(Setup { peers, mean_delay, until });
+    stage.cast.add(group, move |_| Process(setup.clone()));
     stage.describe(format!("PHOLD with {} agents for {until}", settings.agents));
     Ok(())
 }

@@ -156,11 +156,6 @@ impl AgentSet {
             .is_some_and(|run| run.start <= id.0)
     }
 
-    /// Whether it holds any node of `group`.
-    pub fn meets(&self, group: Group) -> bool {
-        self.0.iter().any(|run| run.start < group.first + group.count && group.first < run.end)
-    }
-
     /// Its nodes in order.
     pub fn iter(&self) -> impl Iterator<Item = AgentId> + '_ {
         self.0.iter().flat_map(|run| run.clone().map(AgentId))

@@ -87,7 +87,6 @@ impl Cast {
             queue: LEAST_QUEUE,
             supply: Supply::default(),
             gauge: None,
-            may_go_down: false,
         });
         layout.roster.0.push((name.to_owned(), group, numbered));
         group
@@ -146,16 +145,24 @@ impl Cast {
         let is_named = |name| conditions.iter().any(|condition| condition.metric == name);
         self.layout.counters.retain(|(metric, _)| is_named(metric.name));
         let nodes = self.roster().count();
-        let stops = |fault: &&Fault| matches!(fault.effect, Effect::Crash | Effect::Panic);
-        for layout in &mut self.layout.groups {
-            let (group, supply) = (layout.group, &layout.supply);
+        let crashes = self
+            .faults
+            .iter()
+            .filter(|fault| matches!(fault.effect, Effect::Crash | Effect::Panic));
+        // Anyone may come to hold a role.
+        let hits_a_role = crashes.clone().any(|fault| !fault.roles.is_empty());
+        let mut may_go_down = vec![hits_a_role; nodes];
+        crashes
+            .flat_map(|fault| fault.targets.iter())
+            .for_each(|id| may_go_down[id.0 as usize] = true);
+        for GroupLayout { group, supply, queue, .. } in &mut self.layout.groups {
             let share = (QUEUED_PER_NODE * nodes).div_ceil(group.count().max(1));
-            layout.queue = self.queue.unwrap_or(layout.queue + share);
-            let hits = |fault: &Fault| !fault.roles.is_empty() || fault.targets.meets(group);
-            layout.may_go_down = supply.switchable
-                || supply.batteries.is_some()
-                || self.faults.iter().filter(stops).any(hits);
+            *queue = self.queue.unwrap_or(*queue + share);
+            if supply.switchable || supply.batteries.is_some() {
+                group.ids().for_each(|id| may_go_down[id.0 as usize] = true);
+            }
         }
+        self.layout.may_go_down = may_go_down;
     }
 
     /// Puts a part on every node of `group`. `factory` builds it from the node's index, at the

@@ -11,7 +11,7 @@ use crate::node::Node;
 use crate::observation::Observed;
 use crate::part::AnyColumn;
 use crate::shard::{Setting, Shard};
-use crate::{AgentId, Effect, Scope, Time, Traced, random};
+use crate::{AgentId, Effect, Scope, Tally, Time, Traced, random};
 
 /// The payload of an injected panic.
 struct Injected;
@@ -36,12 +36,18 @@ impl Shard {
     /// Does `act` to a node, and records the rise of each count that a condition names.
     #[inline]
     fn counted(&mut self, id: AgentId, now: Time, setting: &Setting, act: impl FnOnce(&mut Self)) {
-        let counters = &setting.layout.counters;
-        let before = (!counters.is_empty()).then(|| self.out.tally.clone());
+        if setting.layout.counters.is_empty() {
+            return act(self);
+        }
+        let before = self.out.tally.clone();
         act(self);
-        let Some(before) = before else { return };
-        for (metric, count) in counters {
-            let rise = count(&self.out.tally) - count(&before);
+        self.record_counts(&before, id, now, setting);
+    }
+
+    #[cold]
+    fn record_counts(&mut self, before: &Tally, id: AgentId, now: Time, setting: &Setting) {
+        for (metric, count) in &setting.layout.counters {
+            let rise = count(&self.out.tally) - count(before);
             if rise > 0 {
                 self.out.observe(now, id, Observed::Record(*metric, rise as f64));
             }

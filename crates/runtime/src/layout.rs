@@ -51,8 +51,6 @@ pub(crate) struct GroupLayout {
     pub supply: Supply,
     /// Which of the supervisor's gauges follows its energy, if any does.
     pub gauge: Option<u16>,
-    /// Whether a fault, a battery or its own parts can take one of its nodes down.
-    pub may_go_down: bool,
 }
 
 impl GroupLayout {
@@ -86,6 +84,8 @@ pub(crate) struct Layout {
     pub ports: Vec<Port>,
     pub port_messages: Vec<TypeId>,
     pub fixed: Vec<Handle>,
+    /// For each node, whether a fault, a battery or its own parts can take it down.
+    pub may_go_down: Vec<bool>,
     /// The counts that are recorded as they rise.
     pub counters: Vec<Counter>,
     /// The smallest latency, which is the length of a window and the control latency.

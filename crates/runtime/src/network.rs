@@ -1,5 +1,6 @@
 //! A message's way from its sender to the receiver's host: routers, links and network faults.
 
+use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 use rand::RngExt;
@@ -198,10 +199,11 @@ impl Scope<'_> {
         let what = Traced::Sent { to: parcel.to, number: counter, bytes: parcel.bytes };
         self.trace(what, Some(&parcel));
         let event = Event { at: arrives, counter, parcel, sender: self.id, kind };
-        if !self.group.may_go_down || sent <= self.now {
+        if !self.node.may_go_down || sent <= self.now {
             return self.out.push(event);
         }
-        self.node.rarities().unsent.insert((sent, counter), event);
+        let unsent = &mut self.node.rarities().unsent;
+        unsent.insert(unsent.partition_point(|(ends, _)| *ends <= sent), (sent, event));
         let parcel = Parcel::empty(self.id);
         self.out.push(Event { at: sent, counter, parcel, sender: self.id, kind: Kind::Sent });
     }
@@ -209,8 +211,11 @@ impl Scope<'_> {
     /// Lets go of the messages whose last bit has left by now.
     pub(crate) fn release_sent(&mut self) {
         let Some(rarities) = &mut self.node.hardware().rarities else { return };
-        while let Some(first) = rarities.unsent.first_entry().filter(|at| at.key().0 <= self.now) {
-            self.out.push(first.remove());
+        while let Some((_, event)) = rarities.unsent.pop_front_if(|(ends, _)| *ends <= self.now) {
+            self.out.push(event);
+        }
+        if rarities.unsent.is_empty() {
+            rarities.unsent = VecDeque::new();
         }
     }
 

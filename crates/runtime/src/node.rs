@@ -1,6 +1,6 @@
 //! What the runtime keeps for each node.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -23,6 +23,8 @@ pub(crate) struct Node {
     pub down: u16,
     /// How many times it has crashed, which voids older timers.
     pub life: u16,
+    /// Whether a fault, a battery or its own parts can take it down.
+    pub may_go_down: bool,
     /// Whether its battery has run out.
     pub flat: bool,
     /// Made at first use, which for most of a large fleet never comes.
@@ -48,8 +50,8 @@ pub(crate) struct Rarities {
     pub downlink: Line,
     /// The messages that wait for a pause to lift.
     pub paused: Line,
-    /// The messages that a crash would still cut short, by the end of their sending and their number.
-    pub unsent: BTreeMap<(Time, u64), Event>,
+    /// The messages that a crash would still cut short, in order of the end of their sending.
+    pub unsent: VecDeque<(Time, Event)>,
     /// When its battery is next looked at.
     pub alarm: Time,
 }
@@ -61,7 +63,7 @@ impl Default for Rarities {
             uplink: Line::default(),
             downlink: Line::default(),
             paused: Line::default(),
-            unsent: BTreeMap::new(),
+            unsent: VecDeque::new(),
             alarm: Time::NEVER,
         }
     }
@@ -120,6 +122,6 @@ impl Node {
         let before = std::mem::take(self.hardware());
         self.hardware().meter = before.meter;
         self.hardware().downlink_free = now;
-        before.rarities.into_iter().flat_map(|rarities| rarities.unsent.into_values())
+        before.rarities.into_iter().flat_map(|rarities| rarities.unsent).map(|(_, event)| event)
     }
 }

@@ -45,6 +45,7 @@ impl Scope<'_> {
     }
 
     /// Sends for `airtime` after `wait`, with nobody to hear it. Returns how long from now it ends.
+    #[inline]
     pub fn emit(&mut self, wait: Time, airtime: Time, watts: f64) -> Time {
         self.book(Activity::Sending, self.now + wait, airtime, watts, 1.0) - self.now
     }
@@ -108,8 +109,20 @@ impl Scope<'_> {
         stretch: f64,
     ) -> Time {
         if duration == Time::ZERO {
-            return from;
+            from
+        } else {
+            self.book_draw(activity, from, duration, watts, stretch)
         }
+    }
+
+    fn book_draw(
+        &mut self,
+        activity: Activity,
+        from: Time,
+        duration: Time,
+        watts: f64,
+        stretch: f64,
+    ) -> Time {
         let stretch = stretch * self.slowdown();
         // An end that never comes would make the draw a carrier.
         let until = (from + duration * stretch).min(Time::NEVER - Time::from_nanos(1));

@@ -46,8 +46,11 @@ impl Shard {
             let (first, end) = (here_below(group.first), here_below(group.first + group.count));
             (first < end).then(|| (first, column(end - first)))
         });
+        let may_go_down = layout.may_go_down.iter().skip(host as usize).step_by(hosts as usize);
         Shard {
-            nodes: (0..here_below(layout.roster.count() as u32)).map(|_| Node::default()).collect(),
+            nodes: may_go_down
+                .map(|&may_go_down| Node { may_go_down, ..Node::default() })
+                .collect(),
             columns: columns.collect(),
             out: Outbox {
                 host,
