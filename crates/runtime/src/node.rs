@@ -112,7 +112,9 @@ impl Node {
     pub fn account(&self, now: Time, idle_w: f64) -> Account {
         match &self.hardware {
             Some(hardware) => hardware.meter.account(now, self.down == 0, idle_w),
-            None => Meter::default().account(now, true, idle_w),
+            None => {
+                Account { up: now, idle: now, idle_j: now.secs() * idle_w, ..Account::default() }
+            }
         }
     }
 
