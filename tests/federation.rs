@@ -186,6 +186,36 @@ fn a_device_that_goes_offline_while_training_is_missed_only_at_the_deadline() {
 }
 
 #[test]
+fn buffered_mode_learns_at_its_defaults_in_a_fleet_far_larger_than_its_buffer() {
+    let fleet = [
+        "devices.count=240",
+        "data.samples_per_device=60",
+        "stop.updates=4800",
+        "federation.evaluate_every=0",
+    ];
+    let accuracy = |more: &[&str]| run(&[&fleet[..], more].concat()).metric("federation.accuracy");
+    let buffered = accuracy(&["federation.mode=buffered"]);
+    assert!(buffered > accuracy(&[]) - 0.05, "{buffered}");
+}
+
+#[test]
+fn training_that_a_crash_cuts_short_leaves_no_residual_for_top_k() {
+    // One device takes one full-batch step in each round of about a second.
+    let lone = [
+        "devices={count=1, cpu='1 GHz'}",
+        "data.samples_per_device=10",
+        "training={cycles_per_sample=1e8}",
+        "federation.compression.top_k=0.1",
+        "stop={rounds=3}",
+    ];
+    let crash = "fault=[{kind='crash', target='device.0', at='1.6 s', for='0.1 s'}]";
+    let (calm, crashed) = (completed(&lone), completed(&[&lone[..], &[crash]].concat()));
+    assert_eq!(crashed.metric("federation.skipped"), 1.0);
+    let gaps = model(&calm).into_iter().zip(model(&crashed)).map(|(a, b)| (a - b).abs());
+    assert!(gaps.fold(0.0, f32::max) < 1e-5);
+}
+
+#[test]
 fn over_selection_drops_the_slowest() {
     let straggler = r#"fault=[{kind="slow", target="device.0", factor=20}]"#;
     let outcome = completed(&[

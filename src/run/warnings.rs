@@ -50,8 +50,11 @@ impl Run<'_> {
         } else {
             format!(", and it has no {}", missing.join(", "))
         };
-        (has_nothing || is_cut_short && !is_meant).then(|| {
-            format!("the run ended before {name} had finished, so its results are partial{lacks}")
-        })
+        if is_cut_short && !is_meant {
+            return Some(format!(
+                "the run ended before {name} had finished, so its results are partial{lacks}"
+            ));
+        }
+        has_nothing.then(|| format!("{name} had nothing to measure before the run ended{lacks}"))
     }
 }

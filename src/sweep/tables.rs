@@ -96,7 +96,8 @@ impl Format {
     }
 
     fn new(samples: &[Sample], base: &'static str, seeds: usize) -> Self {
-        let sizes = samples.iter().map(|sample| sample.mean.abs()).filter(|&size| size > 0.0);
+        let sizes =
+            samples.iter().map(|&sample| denoised(sample).mean.abs()).filter(|&size| size > 0.0);
         let largest = sizes.clone().fold(0.0, f64::max);
         let smallest = sizes.fold(largest, f64::min);
         let unit = Unit::suiting(base, largest);
@@ -106,7 +107,7 @@ impl Format {
     }
 
     fn show(&self, sample: Option<Sample>) -> String {
-        let Some(sample) = sample else { return NOTHING.to_owned() };
+        let Some(sample) = sample.map(denoised) else { return NOTHING.to_owned() };
         // A spread this small is only the rounding of the arithmetic.
         let reach = sample.interval().map(|interval| interval.half_width());
         let reach = reach.filter(|&reach| reach > sample.mean.abs() * 1e-10);
@@ -128,6 +129,12 @@ impl Format {
             _ => text,
         }
     }
+}
+
+/// Values that cancel leave a mean that is only the rounding of their sum.
+fn denoised(sample: Sample) -> Sample {
+    let is_noise = sample.mean.abs() < sample.sd.unwrap_or(0.0) * 1e-10;
+    Sample { mean: if is_noise { 0.0 } else { sample.mean }, ..sample }
 }
 
 /// Whether every run gave the same whole number of `unit`.
@@ -159,6 +166,7 @@ mod tests {
             column("", &[[7e17, 9e17], [0.286, 0.288]]),
             ["8e17 ± 1.27e18", "0.287 ± 0.013"]
         );
+        assert_eq!(column("", &[[0.1 + 0.2, -0.3]]), ["0 ± 4"]);
         assert_eq!(column("s", &[[60.0, 60.0], [0.0042, 0.0042]]), ["60 s", "4.20 ms"]);
         assert_eq!(
             column("s", &[[2.0601, 2.0603], [0.4, 0.42]]),

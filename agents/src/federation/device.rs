@@ -47,6 +47,10 @@ impl Agent for Device {
             }
             ToDevice::Trained(update, edge) => {
                 self.training = false;
+                if self.setup.settings.devices_remember() {
+                    let memory = cx.sync().memory.get_or_insert_default();
+                    memory.previous = Some((update.ticket, update.delta.clone()));
+                }
                 self.upload(edge, ToEdge::Update(update), cx);
             }
         }
@@ -99,7 +103,7 @@ impl Device {
         let Some(model) = model else { return };
         let (mut previous, mut counted, colludes) = (None, None, forgery.is_some());
         if let Some(memory) = cx.sync().memory.as_mut() {
-            let (made_for, update) = memory.previous.take().unzip();
+            let (made_for, update) = memory.previous.clone().unzip();
             // A control variate moves only with an update that the cloud has counted, or else the
             // cloud's would no longer be the mean of the devices'.
             if control.as_ref().is_some_and(|control| Some(control.counted) == made_for) {
@@ -114,9 +118,6 @@ impl Device {
         let (delta, ends) =
             LocalTraining::begin(setup, inputs, (cpu, &assignment), &mut receipt, cx);
 
-        if setup.settings.devices_remember() {
-            cx.sync().memory.get_or_insert_default().previous = Some((ticket, delta.clone()));
-        }
         match setup.colluder.filter(|_| !colludes) {
             Some(colluder) if poison.is_none() => {
                 let overheard = cx.defer(Overheard(delta.clone()));

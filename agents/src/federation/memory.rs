@@ -50,7 +50,9 @@ pub fn for_the_method(setup: &Setup) -> [MemoryNeed; 3] {
         _ if settings.devices_remember() => {
             let key =
                 if settings.scaffold { "federation.scaffold" } else { "federation.compression" };
-            (key, updates.min(setup.eligible.len() as f64), "devices' own state")
+            // SCAFFOLD keeps the last update that counted beside the latest.
+            let kept = setup.eligible.len() as f64 * if settings.scaffold { 2.0 } else { 1.0 };
+            (key, updates.min(kept), "updates that devices keep")
         }
         (Some(defence), Mode::Sync) if defence.at == RuleAt::Edge => {
             ("federation.rule", at_summing_edges, "whole updates for the rule")

@@ -43,7 +43,7 @@ mod tests {
 
     fn merge(settings: &Settings, model: &[f32], total: &Total, base: &[f32]) -> Vec<f32> {
         let optimiser =
-            &mut ServerOptimiser::new(settings.server_optimiser, settings.server_rate());
+            &mut ServerOptimiser::new(settings.server_optimiser, settings.server_rate(1));
         let mut copy = Total::default();
         copy.add(total);
         super::merge(settings, optimiser, model, &mut copy, base)
@@ -88,6 +88,15 @@ mod tests {
         assert_eq!(merge(&settings, &[5.0], &buffer(&settings), &[]), [5.25]);
         settings.discount = Discount::Polynomial(0.5);
         assert_eq!(merge(&settings, &[5.0], &buffer(&settings), &[]), [5.125]);
+    }
+
+    #[test]
+    fn a_fleets_worth_of_buffered_updates_goes_as_far_as_one_round_by_default() {
+        // 240 devices fill a buffer of 10 24 times, and a staleness of 24 is discounted to a fifth.
+        let settings = Settings { mode: Mode::Buffered, ..Settings::default() };
+        assert!((24.0 * 0.2 * settings.server_rate(240) - 1.0).abs() < 1e-6);
+        assert_eq!(settings.server_rate(10), 1.0);
+        assert_eq!(Settings { server_rate: Some(2.0), ..settings }.server_rate(240), 2.0);
     }
 
     #[test]

@@ -56,7 +56,8 @@ pub struct Settings {
     pub tolerate: Option<usize>,
     /// In sync and buffered mode, how the model moves along the combined update.
     pub server_optimiser: ServerKind,
-    /// That optimiser's step size; if omitted, 1 for "sgd" and 0.01 for the others.
+    /// That optimiser's step size; if omitted, 1 for "sgd" and 0.01 for the others. In buffered mode
+    /// that default shrinks, so that an update from each participant moves the model no further than a synchronous round.
     #[schemars(range(max = 1000), extend("exclusiveMinimum" = 0))]
     pub server_rate: Option<f64>,
     /// FedProx's mu: how strongly local training is pulled back to the model that it began with.
@@ -98,8 +99,15 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub(super) fn server_rate(&self) -> f32 {
-        self.server_rate.map_or(self.server_optimiser.default_rate(), |rate| rate as f32)
+    /// The server optimiser's step size, with this many devices at work.
+    pub(super) fn server_rate(&self, participants: usize) -> f32 {
+        // While one device trains, the others fill the buffer this many times.
+        let steps = participants as f32 / self.buffer as f32;
+        let damping = match self.mode {
+            Mode::Buffered => (steps * self.discount.factor(steps as u64)).recip().min(1.0),
+            Mode::Sync | Mode::Async => 1.0,
+        };
+        self.server_rate.map_or(self.server_optimiser.default_rate() * damping, |rate| rate as f32)
     }
 
     pub(super) fn is_too_stale(&self, staleness: u64) -> bool {

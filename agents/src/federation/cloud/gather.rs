@@ -218,7 +218,12 @@ impl Cloud {
         }
         let disk = cx.sync();
         disk.tainted |= total.poisoned > 0;
-        let fresh = || ServerOptimiser::new(settings.server_optimiser, settings.server_rate());
+        let fresh = || {
+            ServerOptimiser::new(
+                settings.server_optimiser,
+                settings.server_rate(setup.participants),
+            )
+        };
         let optimiser = disk.optimiser.get_or_insert_with(fresh);
         let parameters = merge::merge(settings, optimiser, &model.parameters, &mut total, base);
         if disk.tainted && !vector::norm(&parameters).is_finite() {
