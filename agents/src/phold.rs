@@ -20,7 +20,8 @@ pub const FAMILY: Family = Family {
 const USUAL_LENGTH: Time = Time::from_millis(200);
 const BYTES_FOR_AN_AGENT: f64 = 200.0;
 
-/// The PHOLD benchmark. It runs until `stop.time`, or for 200 ms.
+/// The PHOLD benchmark. It runs until `stop.time`, or for 200 ms. Each message makes one more, so
+/// under a `duplicate` fault their number grows exponentially.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {

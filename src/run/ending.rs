@@ -44,10 +44,7 @@ impl Run<'_> {
             (Halt::Ended(Status::Failed(failure)), _) => {
                 (RunStatus::Failed, failure.cause.clone(), self.describe(&failure))
             }
-            // A model that has not learned is to be expected of a stall, but a broken account is not.
-            (Halt::Ended(status), Some((cause, detail)))
-                if status == Status::Completed || cause.starts_with("energy") =>
-            {
+            (Halt::Ended(_), Some((cause, detail))) => {
                 (RunStatus::Failed, cause.to_owned(), format!("{cause}: {detail}"))
             }
             (Halt::Ended(Status::Stalled { family, since }), _) => {

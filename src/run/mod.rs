@@ -144,15 +144,16 @@ impl<'a> Run<'a> {
     fn conclude(mut self, halt: Halt) -> Outcome {
         let start = Instant::now();
         let has_ended = matches!(halt, Halt::Ended(_));
+        let is_whole = matches!(halt, Halt::Ended(Status::Completed | Status::TimeUp));
         let mut finishers = std::mem::take(&mut self.production.finishers);
         finishers.retain(|_| has_ended);
         let mut results = Results::gather(&self.simulation, finishers, self.options.details);
         results.warnings.splice(..0, self.production.warnings.iter().cloned());
         if has_ended {
-            let is_whole = matches!(halt, Halt::Ended(Status::Completed | Status::TimeUp));
             results.warnings.extend(self.warnings(&results.metrics, is_whole));
         }
-        let failure = results.failure.take();
+        // A model that has not learned is to be expected of a stall, but a broken account is not.
+        let failure = results.breach.take().or(results.failure.take().filter(|_| is_whole));
         let mut outcome = Outcome::new(
             self.scenario,
             &mut self.simulation,

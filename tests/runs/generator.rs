@@ -130,7 +130,9 @@ impl Generator<'_> {
         self.maybe(0.25, "radio.range", &["'30 m'", "'200 m'"]);
         self.maybe(0.3, "radio.speed", &["'2..10 m/s'"]);
         self.maybe(0.2, "radio.latency", &["'5 ms'"]);
-        self.maybe(0.1, "radio.subchannels", &["1"]);
+        if self.maybe(0.1, "radio.subchannels", &["1"]) {
+            self.excuse("device", "room on the air");
+        }
         self.excuse("device", "hear no server");
         if self.chance(0.35) {
             let most_j = self.pick(&[0.002, 0.05, 2.0]);
@@ -295,6 +297,8 @@ impl Generator<'_> {
             }
             None => (self.pick(&any), *self.groups.choose(&mut self.rng).unwrap()),
         };
+        // In PHOLD each message makes another, so duplicates would fill any memory.
+        let kind = if (kind, group) == ("duplicate", "process") { "loss" } else { kind };
         let target = match self.rng.random_range(0..6) {
             0 => format!("{group}.*"),
             1 => format!("50% of {group}.*"),
@@ -314,9 +318,12 @@ impl Generator<'_> {
             "slow" => hinders = self.set("factor", &["2", "30"]) != "2",
             "partition" => _ = self.set("one_way", &["true", "false"]),
             "loss" | "duplicate" | "corrupt" => {
-                hinders &= self.set("rate", &["0.1", "0.5", "1"]) != "0.1"
+                // A robust rule may need nearly every update of a round.
+                let is_fragile = self.drawn.text.contains("federation.rule");
+                hinders &= self.set("rate", &["0.1", "0.5", "1"]) != "0.1" || is_fragile
             }
             "delay" => hinders = self.set("by", &["'0..50 ms'", "'2 s'"]) == "'2 s'",
+            "intrusion" => self.excuse("device", "in quarantine"),
             "poison" => {
                 let attacks = [
                     "'label-flip'",

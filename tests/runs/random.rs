@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
+use edgetwin::runtime::{Options, Simulation};
 use edgetwin::{Edgetwin, Outcome, RunOptions, RunStatus};
 
 use crate::OPTIONS;
@@ -49,8 +50,23 @@ fn complaint(drawn: &Drawn, outcome: &Outcome) -> Option<String> {
     }
 }
 
+/// Whether a run that is saved after some windows and restored ends as the one that went on.
+fn resumes_alike(edgetwin: &Edgetwin, text: &str, number: u64) -> bool {
+    let scenario = edgetwin.parse(text).unwrap().scenario;
+    let [mut first, mut second] = [(); 2]
+        .map(|()| Simulation::new(edgetwin.produce(&scenario).unwrap().cast, Options::default()));
+    let mut windows = 0..number % 150;
+    if first.run_while(move |_| windows.next().is_some()).is_some() {
+        return true;
+    }
+    let mut snapshot = Vec::new();
+    first.save(&mut snapshot);
+    second.restore(&snapshot).unwrap();
+    (first.run(), first.digest()) == (second.run(), second.digest())
+}
+
 /// Runs one scenario, and gives the cause of its end. Every tenth runs again on other threads and hosts,
-/// and as many again with their figures and files.
+/// as many with their figures and files, and as many from a snapshot.
 fn check(number: u64, edgetwin: &Edgetwin) -> Result<String, String> {
     let folder = tempfile::tempdir().unwrap();
     let drawn = draw(number, folder.path());
@@ -75,6 +91,9 @@ fn check(number: u64, edgetwin: &Edgetwin) -> Result<String, String> {
         if kept.summary.metrics != outcome.summary.metrics {
             return Err(blame("keeping its files changes its results".to_owned()));
         }
+    }
+    if number % 10 == 7 && !resumes_alike(edgetwin, &drawn.text, number) {
+        return Err(blame("it goes on differently from a snapshot".to_owned()));
     }
     Ok(outcome.cause.unwrap_or("completed".to_owned()))
 }

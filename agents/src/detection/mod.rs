@@ -121,6 +121,10 @@ fn defend(setup: &Fixed<Setup>, stage: &mut Stage) {
         let trainer = stage.cast.port::<Trainer, Global>(cloud).at(0);
         stage.entry::<Subscribers>().0.push(trainer);
     }
+    stage.explain_stalls(|simulation| {
+        let quarantined = simulation.metrics().get(metrics::QUARANTINED.name)?;
+        (quarantined > 0.0).then(|| format!("{quarantined} devices are in quarantine"))
+    });
     let servers = stage.cast.port::<Server, Committed>(edges);
     ledger::subscribe(stage, Kind::Alert, servers);
     for (group, lasting, kind) in [

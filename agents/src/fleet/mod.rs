@@ -166,7 +166,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     stage.provide(ratings.clone());
     stage.on_finish(move |simulation, results| {
         if let Some(breach) = invariants::breach(&fleet, &ratings.borrow(), simulation) {
-            results.failure = Some(("energy beyond a device's means", breach));
+            results.breach = Some(("energy beyond a device's means", breach));
         }
         energy::draw(&fleet, simulation, results);
     });

@@ -174,6 +174,11 @@ impl Band {
         self.queues.range_mut((first, false)..=(last, true)).map(|(_, queue)| discard(queue)).sum()
     }
 
+    /// How many frames wait for their turn.
+    pub fn backlog(&self) -> usize {
+        self.queues.values().map(VecDeque::len).sum()
+    }
+
     /// The power of everyone who is on the air, in order, with the server first as `None`.
     pub fn carriers_w(&self) -> impl Iterator<Item = (Option<u32>, f64)> {
         let by_sender = self.in_air.chunk_by(Transfer::shares_sender_with);

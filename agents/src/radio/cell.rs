@@ -108,6 +108,11 @@ impl Agent for Cell {
         self.update_carriers(cx);
     }
 
+    fn waiting_for(&self) -> Option<String> {
+        let frames = self.band.backlog();
+        (frames > 0).then(|| format!("room on the air for {frames} queued messages"))
+    }
+
     fn going_down(&self, cx: &mut Scope) {
         self.carriers_w.iter().for_each(|&(sender, _)| self.set_carrier(sender, 0.0, cx));
     }

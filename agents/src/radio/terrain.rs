@@ -102,11 +102,20 @@ impl Terrain {
         covered as f64 / asked.count() as f64
     }
 
-    /// Words for the devices that hear no server, if there are any.
-    pub(super) fn uncovered(&self, time_s: f64) -> Option<String> {
-        let uncovered = (1.0 - self.covered_share(time_s)) * self.devices() as f64;
+    /// Words for the devices that hear no server at `end_s`, or else for how seldom moving ones do.
+    pub(super) fn uncovered(&self, end_s: f64) -> Option<String> {
+        const LOOKS: u8 = 32;
         let all = self.devices();
-        (uncovered > 0.0).then(|| format!("{uncovered:.0} of the {all} devices hear no server"))
+        let uncovered = (1.0 - self.covered_share(end_s)) * all as f64;
+        if uncovered > 0.0 {
+            return Some(format!("{uncovered:.0} of the {all} devices hear no server"));
+        }
+        let times_s = (0..LOOKS).map(|look| end_s * f64::from(look) / f64::from(LOOKS));
+        let covered =
+            times_s.map(|time_s| self.covered_share(time_s)).sum::<f64>() / f64::from(LOOKS);
+        let percent = 100.0 * (1.0 - covered);
+        (percent >= 0.5)
+            .then(|| format!("the devices hear no server for {percent:.0}% of the time"))
     }
 
     /// How long a few legs of the usual random tour take, on which a device may come into coverage.

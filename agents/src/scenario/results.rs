@@ -77,6 +77,8 @@ pub struct Results {
     pub warnings: Vec<String>,
     /// The cause and the detail of a failure that shows only at the end. It fails a run that would have completed.
     pub failure: Option<(&'static str, String)>,
+    /// The same for an invariant that is checked at the end. It fails a stalled run too.
+    pub breach: Option<(&'static str, String)>,
     ended: Time,
 }
 
@@ -90,6 +92,7 @@ impl Results {
             wanted,
             warnings: Vec::new(),
             failure: None,
+            breach: None,
             ended: simulation.now(),
         };
         results.record_energy(simulation);
@@ -114,7 +117,7 @@ impl Results {
                     "the accounts make `{}` {joules}, and the running total {followed}",
                     metric.name
                 );
-                self.failure = Some(("energy does not add up", detail));
+                self.breach = Some(("energy does not add up", detail));
             }
         }
     }

@@ -109,20 +109,8 @@ impl Scope<'_> {
         stretch: f64,
     ) -> Time {
         if duration == Time::ZERO {
-            from
-        } else {
-            self.book_draw(activity, from, duration, watts, stretch)
+            return from;
         }
-    }
-
-    fn book_draw(
-        &mut self,
-        activity: Activity,
-        from: Time,
-        duration: Time,
-        watts: f64,
-        stretch: f64,
-    ) -> Time {
         let stretch = stretch * self.slowdown();
         // An end that never comes would make the draw a carrier.
         let until = (from + duration * stretch).min(Time::NEVER - Time::from_nanos(1));
@@ -133,7 +121,7 @@ impl Scope<'_> {
     }
 
     /// Settles the account up to now, and lets `change` alter what is drawn from now on.
-    #[inline]
+    #[inline(never)]
     fn change_draws(&mut self, change: impl FnOnce(&mut Meter)) {
         self.settle(true);
         self.tell_demand(-1.0);

@@ -146,7 +146,8 @@ impl Control {
                 continue;
             }
             if let Some(stall) = stall {
-                self.known.now = stalls_at;
+                // The last window may have run past the deadline.
+                self.known.now = self.known.now.max(stalls_at);
                 return Err(stall);
             }
             if next < end {

@@ -79,3 +79,15 @@ fn a_broken_invariant_outranks_finishing() {
         matches!(run(cast).1, Status::Failed(Failure { invariant: true, cause, .. }) if cause == "no 666")
     );
 }
+
+#[test]
+fn the_clock_does_not_go_back_to_a_deadline_that_the_last_window_has_passed() {
+    let (mut cast, _) = cast(1, |cue, _, cx| {
+        if cue.is_none() {
+            [1_001, 1_008, 5_000].into_iter().for_each(|at| cx.after(ms(at), Cue::Tick(0)));
+        }
+    });
+    cast.watch("nothing");
+    cast.stop.patience = ms(1_005);
+    assert_eq!(run(cast).0.now(), ms(1_008));
+}
