@@ -130,6 +130,9 @@ fn values(schema: &Value) -> String {
             (Some(kind @ ("integer" | "number")), _) => format!("{kind}{}", range(form)),
             (Some("boolean"), _) => "`true`, `false`".to_owned(),
             (Some("array"), _) => format!("list ({})", values(&form["items"])),
+            (Some("object"), _) if form["additionalProperties"].is_object() => {
+                format!("table of any names ({})", values(&form["additionalProperties"]))
+            }
             (Some("string"), _) => "text".to_owned(),
             _ => "value".to_owned(),
         }
@@ -159,4 +162,27 @@ fn description(schema: &Value) -> String {
 fn row(cells: &[String]) -> String {
     let cells: Vec<_> = cells.iter().map(|cell| cell.replace('|', "\\|")).collect();
     format!("| {} |\n", cells.join(" | "))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_table_of_any_names_is_one_key_that_the_schema_leaves_open() {
+        /// Tuning.
+        #[derive(Default, serde::Serialize, schemars::JsonSchema)]
+        #[serde(default)]
+        struct Settings {
+            /// Your own.
+            options: BTreeMap<String, f64>,
+        }
+        let mut schema = schemars::schema_for!(Settings).to_value();
+        crate::reference::fit_to_toml(&mut schema);
+        assert_eq!(schema["properties"]["options"]["additionalProperties"]["type"], "number");
+        let text = section("##", "tuned", &schema);
+        assert!(text.ends_with("| `options` | table of any names (number) | `{}` | Your own. |\n"));
+    }
 }

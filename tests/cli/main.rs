@@ -4,6 +4,7 @@ mod built_ins;
 mod commands;
 mod desk;
 mod folders;
+mod free_table;
 mod mistakes;
 mod page;
 mod released;

@@ -69,6 +69,14 @@ pub(super) fn conform(
                 }
             })
         }
+        Value::Table(table) => {
+            let mut entries = forms.iter().map(|form| &form["additionalProperties"]);
+            let Some(entry) = entries.find(|entry| entry.is_object()) else { return Ok(()) };
+            tidy_table(table, at)?;
+            table
+                .iter_mut()
+                .try_for_each(|(key, value)| conform(value, entry, &join(at, key), folder_of))
+        }
         Value::Array(items) => {
             let Some(list) = forms.iter().find(|form| allows(form, "array")) else { return Ok(()) };
             if let Some(most) = list["maxItems"].as_u64().filter(|&most| items.len() as u64 > most)
