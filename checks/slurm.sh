@@ -35,7 +35,7 @@ exits() {
 }
 
 same_sweep() {
-    for file in runs.csv comparison.csv report.html; do
+    for file in runs.csv comparison.csv curves.csv report.html; do
         cmp "$1/$file" "$2/$file"
     done
 }

@@ -28,7 +28,6 @@ mod reference;
 mod report;
 mod run;
 mod script;
-mod sheet;
 mod slurm;
 mod store;
 mod sweep;

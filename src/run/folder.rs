@@ -4,13 +4,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use edgetwin_agents::scenario::Scenario;
+use edgetwin_agents::scenario::{Scenario, Sheet};
 use edgetwin_runtime::{AgentId, Time};
 
 use super::snapshot::Snapshots;
 use super::{Outcome, Run, RunOptions, RunStatus, Summary};
 use crate::files::{Claim, read_json, stream_atomically, write_atomically};
-use crate::sheet::inert_cell;
 use crate::{Edgetwin, Error, Script, interrupt, report, trace};
 
 const SCENARIO: &str = "scenario.toml";
@@ -177,7 +176,12 @@ fn write_metrics(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     for (at, agent, name, value) in
         logged.chain(unlogged.map(|(name, value)| (end, AgentId::SUPERVISOR, name, value)))
     {
-        writer.serialize((at.secs(), inert_cell(&roster.name(agent)), inert_cell(name), value))?;
+        writer.serialize((
+            at.secs(),
+            Sheet::inert(&roster.name(agent)),
+            Sheet::inert(name),
+            value,
+        ))?;
     }
     writer.flush()
 }

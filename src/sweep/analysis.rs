@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use edgetwin_learn::metrics::{Sample, TTest};
 use edgetwin_runtime::Metric;
 
+use super::evaluations;
 use super::plan::Plan;
 use super::record::{ENERGY_TO_TARGET, Record, TIME_TO_TARGET, VIRTUAL_TIME};
 use crate::RunStatus;
@@ -47,7 +48,11 @@ impl<'a> Analysis<'a> {
             shown.extend(
                 names.filter_map(|name| plan.metrics.iter().find(|metric| metric.name == name)),
             );
-            if plan.target.is_some() {
+            if let Some(target) = &plan.target {
+                let is_target = |metric: &&Metric| metric.name == target.metric;
+                if !shown.iter().any(|metric| is_target(&metric)) {
+                    shown.extend(plan.metrics.iter().filter(measured).find(is_target));
+                }
                 shown.push(TIME_TO_TARGET);
                 shown.extend(Some(&ENERGY_TO_TARGET).filter(measured));
             } else {
@@ -119,7 +124,15 @@ impl<'a> Analysis<'a> {
         let lines = givers.into_iter().take(WARNINGS_SHOWN).map(|(text, runs)| {
             format!("{} of {} runs{}: {text}", runs.len(), self.records.len(), self.whose(runs))
         });
-        lines.chain((more > 0).then(|| format!("runs.csv has {more} more warnings"))).collect()
+        let more = (more > 0).then(|| format!("runs.csv has {more} more warnings"));
+        let own = self.unmeasured_target().into_iter().chain(evaluations::shortfall(&self.records));
+        own.chain(lines).chain(more).collect()
+    }
+
+    fn unmeasured_target(&self) -> Option<String> {
+        let metric = self.plan.target.as_ref()?.metric.as_str();
+        (!self.measured().contains(metric))
+            .then(|| format!("no run measured `{metric}`, so none could reach the target"))
     }
 
     /// The settings of some runs in brackets, unless they are all the settings.

@@ -3,6 +3,7 @@
 mod analysis;
 mod batch;
 mod curves;
+mod evaluations;
 mod figures;
 mod finished;
 mod grid;
@@ -111,8 +112,11 @@ fn conclude(plan: &Plan, records: Vec<Record>, folder: &Path, quiet: bool) -> Re
     let analysis = Analysis::new(plan, records);
     let report = folder.join("report.html");
     write_atomically(&report, figures::page(&analysis).html().as_bytes())?;
-    write_atomically(&folder.join("comparison.csv"), &sheets::comparison(&analysis))?;
-    write_atomically(&folder.join(RUNS), &sheets::runs(&analysis))?;
+    write_atomically(&folder.join("comparison.csv"), sheets::comparison(&analysis).as_bytes())?;
+    if let Some(curves) = evaluations::sheet(&analysis) {
+        write_atomically(&folder.join("curves.csv"), curves.as_bytes())?;
+    }
+    write_atomically(&folder.join(RUNS), sheets::runs(&analysis).as_bytes())?;
     if !quiet {
         print(markdown::summary(&analysis));
         eprintln!("report: {}", report.display());

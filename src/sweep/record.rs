@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use edgetwin_agents::federation::rounds_csv;
 use edgetwin_agents::figure::{Point, Series};
 use edgetwin_runtime::{Condition, Fold, Metric};
 use serde::{Deserialize, Serialize};
@@ -52,6 +53,9 @@ pub(super) struct Record {
     /// The pooled rows of each long metric that is a mean of single measurements.
     #[serde(default)]
     pub batches: BTreeMap<String, Vec<Batch>>,
+    /// The run's `rounds.csv`, whole, if it has a federation. The first release did not store it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rounds_csv: Option<String>,
 }
 
 impl Record {
@@ -74,6 +78,7 @@ impl Record {
             silences: BTreeMap::new(),
             counts: BTreeMap::new(),
             batches: BTreeMap::new(),
+            rounds_csv: rounds_csv(&logged),
         };
         for (name, _) in logged.values() {
             let rows = logged.series(name).filter(|row| row.value.is_finite());
@@ -136,6 +141,7 @@ impl Record {
             silences: BTreeMap::new(),
             counts: BTreeMap::new(),
             batches: BTreeMap::new(),
+            rounds_csv: None,
         }
     }
 

@@ -1,19 +1,19 @@
 //! A sweep's CSV files, with every digit kept.
 
+use edgetwin_agents::scenario::Sheet;
 use edgetwin_learn::metrics::Sample;
 
 use super::analysis::Analysis;
 use super::record::Record;
-use crate::sheet::Sheet;
 
 /// A row for each run.
-pub(super) fn runs(analysis: &Analysis) -> Vec<u8> {
+pub(super) fn runs(analysis: &Analysis) -> String {
     let (grid, metrics) = (&analysis.plan.grid, analysis.measured());
-    let mut sheet = Sheet::new();
     let columns = ["seed", "status", "digest"].into_iter().chain(metrics.iter().copied());
     let warnings = |run: &Record| run.warnings.as_deref().unwrap_or_default().join("\n");
     let warned = analysis.records().iter().any(|run| !warnings(run).is_empty());
-    sheet.row(grid.keys(), columns.chain(["reason"]).chain(warned.then_some("warnings")));
+    let columns = columns.chain(["reason"]).chain(warned.then_some("warnings"));
+    let mut sheet = Sheet::new(grid.keys().chain(columns));
     for setting in analysis.settings() {
         for run in analysis.runs(setting) {
             let facts = [run.seed.to_string(), run.status.to_string(), cell(run.digest.as_ref())];
@@ -23,16 +23,15 @@ pub(super) fn runs(analysis: &Analysis) -> Vec<u8> {
             sheet.row(grid.values(setting), facts.into_iter().chain(values).chain(words));
         }
     }
-    sheet.bytes()
+    sheet.text()
 }
 
 /// A row for each metric of each setting.
-pub(super) fn comparison(analysis: &Analysis) -> Vec<u8> {
+pub(super) fn comparison(analysis: &Analysis) -> String {
     const COLUMNS: &str = "metric,runs,mean,sd,ci_low,ci_high,baseline,difference,difference_ci_low,\
         difference_ci_high,paired_t,paired_df,paired_p,welch_t,welch_df,welch_p";
     let (grid, metrics) = (&analysis.plan.grid, analysis.measured());
-    let mut sheet = Sheet::new();
-    sheet.row(grid.keys(), COLUMNS.split(','));
+    let mut sheet = Sheet::new(grid.keys().chain(COLUMNS.split(',')));
     for setting in analysis.settings() {
         for metric in &metrics {
             let Some(sample) = analysis.sample(setting, metric) else { continue };
@@ -59,7 +58,7 @@ pub(super) fn comparison(analysis: &Analysis) -> Vec<u8> {
             sheet.row(grid.values(setting), cells);
         }
     }
-    sheet.bytes()
+    sheet.text()
 }
 
 /// The cells of a mean and of the two ends of its interval.

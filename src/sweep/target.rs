@@ -41,7 +41,7 @@ impl Record {
     }
 
     /// Every row that the run logged of `metric`, if the record has them all.
-    fn whole_curve(&self, metric: &str) -> Option<Vec<Point>> {
+    pub fn whole_curve(&self, metric: &str) -> Option<Vec<Point>> {
         let points = self.curves.get(metric).into_iter().flatten().copied();
         let points: Vec<_> = points.filter(|(_, value)| value.is_finite()).collect();
         let whole = match &self.logged_rows {

@@ -93,6 +93,12 @@ fn a_finished_sweep_gives_new_tables_from_its_own_records() {
     assert!(printed.contains("from `federation.mode=async`"), "{printed}");
     assert!(printed.contains("network.messages") && !printed.contains("loss"), "{printed}");
     assert_keeps(&desk.rows("sweep/runs.csv"), &stored);
+    let curves = desk.rows("sweep/curves.csv");
+    assert_eq!(
+        ["federation.mode", "seed", "time_s", "accuracy", "energy_j"].map(|key| &curves[1][key]),
+        ["sync", "1", "0.102548559", "0.9164345403899722", "0.008528024978315184"]
+    );
+    assert_eq!(curves.len(), 4 * 5);
 
     desk.write("released.csv", include_str!("../released/runs-to-0.9.csv"));
     desk.run(0, &sweep, &["--target", "0.9"]);

@@ -24,7 +24,7 @@ fn a_run_in_a_sweep_has_the_digest_that_it_has_alone() {
         let grid = "--vary federation.mode=sync,async --seed 5 --seeds 2";
         desk.run(0, &format!("sweep {base} {grid} --threads {threads} --out {threads}"), &layers);
     }
-    for file in ["runs.csv", "comparison.csv", "report.html"] {
+    for file in ["runs.csv", "comparison.csv", "curves.csv", "report.html"] {
         assert!(desk.text(&format!("1/{file}")) == desk.text(&format!("3/{file}")), "{file}");
     }
     let rows = desk.rows("1/runs.csv");
@@ -39,6 +39,35 @@ fn a_run_in_a_sweep_has_the_digest_that_it_has_alone() {
         );
         assert_eq!(desk.json(&format!("alone{index}/summary.json"))["digest"], row["digest"]);
     }
+}
+
+#[test]
+fn the_curves_are_the_whole_tables_of_the_runs_even_after_an_interruption() {
+    let desk = Desk::new();
+    // This is more evaluations than a record keeps of a curve.
+    let base = "quickstart --set stop.rounds=300 --set expect=[] --set model.layers=[] \
+        --set training.epochs=1 --set federation.participants=1 --seed 3";
+    let sweep = format!("sweep {base} --vary federation.evaluate_every=1,200 --seeds 2 --out s");
+    desk.run(0, &sweep, &[]);
+    let whole = desk.text("s/curves.csv");
+    assert!(whole.starts_with("federation.evaluate_every,seed,round,time_s,updates,accuracy,"));
+    let mut rows = desk.rows("s/curves.csv");
+    assert_eq!(rows.len(), 2 * 301 + 2 * 3);
+    rows.retain_mut(|row| {
+        row.remove("federation.evaluate_every").unwrap() == "1"
+            && row.remove("seed").unwrap() == "3"
+    });
+    desk.run(0, &format!("run {base} --out r"), &[]);
+    assert_eq!(rows, desk.rows("r/rounds.csv"));
+    assert!(rows.iter().map(|row| number(row, "round")).eq((0..=300).map(f64::from)));
+    let accuracy = &desk.json("r/summary.json")["metrics"]["federation.accuracy"];
+    assert_eq!(*accuracy, number(&rows[300], "accuracy"));
+
+    for file in ["s/runs.csv", "s/curves.csv", "s/records/1.json"] {
+        desk.remove(file);
+    }
+    assert!(desk.run(0, &sweep, &[]).contains("3 of 4 runs are already"));
+    assert!(desk.text("s/curves.csv") == whole);
 }
 
 #[test]

@@ -43,6 +43,7 @@ pub fn finish(setup: &Fixed<Setup>, cloud: Group, simulation: &Simulation, resul
         .metric(TRAINING_LOSS.name, "training");
     let caption = "The global model on the test rows, and the devices' models as they trained.";
     results.figure(Figure::new("Federation", "Loss", chart).caption(caption));
+    super::rounds::report(results);
 }
 
 /// Says what the numbers alone might hide.

@@ -23,6 +23,7 @@ mod metrics;
 mod model;
 pub(crate) mod plan;
 mod privacy;
+mod rounds;
 mod selection;
 mod settings;
 mod setup;
@@ -36,6 +37,7 @@ use edgetwin_runtime::{Address, Shared};
 pub use file::model_digest;
 pub use model::CustomModel;
 use model::ModelSettings;
+pub use rounds::rounds_csv;
 use serde::{Deserialize, Serialize};
 pub(crate) use settings::{Mode, Settings};
 

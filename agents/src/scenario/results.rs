@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use edgetwin_runtime::{AgentId, Cast, Metric, Metrics, Simulation, Tally, Time};
 
+use super::{Cell, Sheet};
 use crate::figure::Figure;
 
 /// The metrics that every run has, counted by the runtime.
@@ -135,6 +136,16 @@ impl Results {
     /// Adds a file, such as `ledger/chain.jsonl`, to the run's folder.
     pub fn file(&mut self, path: impl Into<String>, bytes: Vec<u8>) {
         self.stream(path, move |out| out.write_all(&bytes));
+    }
+
+    /// Adds a CSV file, such as `devices.csv`, to the run's folder.
+    ///
+    /// # Panics
+    /// If a row does not have one cell for each column.
+    pub fn table(&mut self, path: &str, columns: &[&str], rows: Vec<Vec<Cell>>) {
+        let mut sheet = Sheet::new(columns.iter().copied());
+        rows.into_iter().for_each(|row| sheet.row([], row));
+        self.file(path, sheet.text().into_bytes());
     }
 
     /// Adds a file that is too large to hold as bytes.
