@@ -61,7 +61,7 @@ impl Case {
         let edgetwin = Edgetwin::new();
         let overrides: Vec<&str> = self.overrides.iter().map(String::as_str).collect();
         let script = edgetwin.load(&self.scenario, &overrides).map_err(|e| format!("{e:?}"))?;
-        let options = RunOptions { threads: Some(threads), details: true, progress: false };
+        let options = RunOptions { threads: Some(threads), details: true, ..RunOptions::default() };
         edgetwin.run(&script.scenario, &options).map_err(|problem| problem.to_string())
     }
 

@@ -56,7 +56,7 @@ fn edgetwin() -> Edgetwin {
 
 fn attempt(changes: &str, threads: usize) -> Result<Outcome, String> {
     let edgetwin = edgetwin();
-    let options = RunOptions { threads: Some(threads), details: true, progress: false };
+    let options = RunOptions { threads: Some(threads), details: true, ..RunOptions::default() };
     edgetwin.run(&scenario(&edgetwin, changes).scenario, &options).map_err(|why| why.to_string())
 }
 

@@ -16,7 +16,7 @@ const SMALL: [&str; 3] = ["devices.count=20", "stop.time=40 s", "edges.bandwidth
 fn try_run(overrides: &[&str], details: bool) -> Result<Outcome, String> {
     let edgetwin = Edgetwin::new();
     let script = edgetwin.load("intrusion", &[&["expect=[]"], overrides].concat()).unwrap();
-    let options = RunOptions { threads: Some(1), details, progress: false };
+    let options = RunOptions { threads: Some(1), details, ..RunOptions::default() };
     edgetwin.run(&script.scenario, &options).map_err(|problem| problem.to_string())
 }
 

@@ -17,7 +17,7 @@ fn factory(without: &[&str], overrides: &[&str]) -> Outcome {
     table.retain(|section, _| {
         !without.contains(&section) && !["robots", "access"].contains(&section)
     });
-    let options = RunOptions { threads: Some(1), details: true, progress: false };
+    let options = RunOptions { threads: Some(1), details: true, ..RunOptions::default() };
     let outcome =
         edgetwin.run(&edgetwin.parse(&table.to_string()).unwrap().scenario, &options).unwrap();
     assert_eq!(outcome.summary.reason, None);

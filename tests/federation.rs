@@ -12,7 +12,7 @@ const MODES: [&str; 3] =
 fn try_run(threads: usize, overrides: &[&str]) -> Result<Outcome, edgetwin::Error> {
     let edgetwin = Edgetwin::new();
     let script = edgetwin.load("quickstart", &[&["expect=[]"], overrides].concat())?;
-    let options = RunOptions { threads: Some(threads), details: true, progress: false };
+    let options = RunOptions { threads: Some(threads), details: true, ..RunOptions::default() };
     edgetwin.run(&script.scenario, &options).map_err(|problem| script.explain(problem))
 }
 

@@ -21,7 +21,7 @@ fusion = { every = "1 s", observations = 3000 }
 /// A scenario's outcome, or why it was refused.
 fn attempt(edgetwin: &Edgetwin, text: &str, threads: usize) -> Result<Outcome, String> {
     let script = edgetwin.parse(text).map_err(|error| error.to_string())?;
-    let options = RunOptions { threads: Some(threads), details: true, progress: false };
+    let options = RunOptions { threads: Some(threads), details: true, ..RunOptions::default() };
     edgetwin
         .run(&script.scenario, &options)
         .map_err(|problem| format!("{}: {}", problem.key, problem.message))

@@ -37,6 +37,9 @@ enum Command {
         /// Write trace.json for Perfetto; narrow it with --set trace.agents=, trace.from= and trace.until=
         #[arg(long)]
         trace: bool,
+        /// Really encode and decode every message, to check that its size and contents are honest
+        #[arg(long)]
+        encode_messages: bool,
     },
     /// List the built-in scenarios
     List,
@@ -110,7 +113,11 @@ pub(crate) struct Effort {
 
 impl Effort {
     pub fn options(&self) -> RunOptions {
-        RunOptions { threads: self.threads.map(usize::from), details: false, progress: !self.quiet }
+        RunOptions {
+            threads: self.threads.map(usize::from),
+            progress: !self.quiet,
+            ..RunOptions::default()
+        }
     }
 }
 
@@ -148,7 +155,7 @@ impl Edgetwin {
             interrupt::catch();
         }
         match command {
-            Command::Run { common, trace } => {
+            Command::Run { common, trace, encode_messages } => {
                 let mut script = common.choice.load(self)?;
                 if trace {
                     script.scenario.header.trace.get_or_insert_default();
@@ -158,7 +165,7 @@ impl Edgetwin {
                     warn(warning);
                     told += 1;
                 };
-                let options = common.effort.options();
+                let options = RunOptions { encode_messages, ..common.effort.options() };
                 let (folder, mut outcome) =
                     self.run_aloud(&script, common.out.as_deref(), &options, &mut tell)?;
                 outcome.summary.warnings.drain(..told);

@@ -32,6 +32,9 @@ pub struct RunOptions {
     pub details: bool,
     /// Whether to show a progress bar when stderr is a terminal.
     pub progress: bool,
+    /// Whether every message between nodes is really encoded and decoded. This slow check fails
+    /// the run if a message's size is untrue or it holds what cannot travel.
+    pub encode_messages: bool,
 }
 
 /// A run that has been built and has yet to end.
@@ -86,8 +89,9 @@ impl<'a> Run<'a> {
         let (threads, placement) =
             (thread_count(options.threads), scenario.header.runtime.hosts.into());
         let trace = production.trace.take().filter(|_| options.details);
+        let RunOptions { details: timeline, encode_messages, .. } = *options;
         let simulation =
-            Simulation::new(cast, Options { threads, placement, timeline: options.details, trace });
+            Simulation::new(cast, Options { threads, placement, timeline, trace, encode_messages });
         let load_s = loader.spent.get().as_secs_f64();
         let timing =
             Timing { load_s, setup_s: start.elapsed().as_secs_f64() - load_s, ..Timing::default() };

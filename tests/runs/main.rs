@@ -5,10 +5,12 @@ mod generator;
 mod memory;
 mod random;
 mod verdicts;
+mod wire;
 
 use edgetwin::{Edgetwin, Error, Outcome, RunOptions};
 
-const OPTIONS: RunOptions = RunOptions { threads: Some(1), details: false, progress: false };
+const OPTIONS: RunOptions =
+    RunOptions { threads: Some(1), details: false, progress: false, encode_messages: false };
 
 fn try_run(text: &str) -> Result<Outcome, Error> {
     let edgetwin = Edgetwin::new();

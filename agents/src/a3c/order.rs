@@ -7,8 +7,8 @@ use edgetwin_learn::rl::{Environment, Policy};
 use edgetwin_runtime::{Address, Message, Shared};
 use serde::{Deserialize, Serialize};
 
-/// How an environment travels: as a [`Fixed`](edgetwin_runtime::Fixed) if it is known before the
-/// run, or as a [`Shared`] if it is made during it.
+/// How an environment travels: as a [preinstalled](edgetwin_runtime::Cast::preinstall) `Fixed` if
+/// it is known before the run, or as a [`Shared`] if it is made during it.
 pub trait Handle: Deref<Target: Environment + Sized> + Message + Sync {}
 
 impl<H: Deref<Target: Environment + Sized> + Message + Sync> Handle for H {}

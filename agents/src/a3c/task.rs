@@ -79,8 +79,9 @@ fn train<E: Environment>(environment: E, stage: &mut Stage) -> Result<(), Proble
     let servers = stage.cast.single("parameters", link);
     let server = Crew { servers, name: "worker", workers, machines }.cast(stage).at(0);
     let untrained = Policy::fresh(network.into(), &mut stage.cast.rng("a3c weights", 0));
-    let (fixed, environment, untrained) =
-        (stage.cast.fix(settings.clone()), stage.cast.fix(environment), stage.cast.fix(untrained));
+    let fixed = stage.cast.fix(settings.clone());
+    let environment = stage.cast.preinstall(environment);
+    let untrained = stage.cast.fix(untrained);
     stage.cast.add(servers, move |_| Coach {
         settings: fixed.clone(),
         environment: environment.clone(),

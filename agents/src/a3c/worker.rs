@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use edgetwin_learn::rl::a3c::{Rollout, Rule};
 use edgetwin_learn::rl::{Environment, Episode, Scorer};
-use edgetwin_runtime::{Address, Agent, Context, Deferred, Job, Shared, Stream, Time};
+use edgetwin_runtime::{Address, Agent, Context, Deferred, Job, Local, Shared, Stream, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Handle;
@@ -50,15 +50,16 @@ pub(super) struct Play<H: Handle> {
 }
 
 impl<H: Handle> Job for Play<H> {
-    type Output = (Rollout, EpisodeOf<H>);
+    type Output = (Rollout, Local<Option<EpisodeOf<H>>>);
 
     fn run(&self) -> Self::Output {
         let (Course { environment, scorer, rule }, rng) = (&*self.course, &mut self.rng.clone());
         let mut episode = self.episode.clone().unwrap_or_else(|| Episode::new(&**environment, rng));
-        (rule.roll_out(&**environment, &mut episode, scorer, &self.weights, rng), episode)
+        let rollout = rule.roll_out(&**environment, &mut episode, scorer, &self.weights, rng);
+        (rollout, Local(Some(episode)))
     }
 
-    fn wire_bytes(&self) -> u64 {
+    fn memory_bytes(&self) -> u64 {
         size_of_val(self.weights.as_slice()) as u64
     }
 }
@@ -83,7 +84,7 @@ impl<H: Handle> Worker<H> {
         // After a restart, the course comes again with the server's next timeout.
         let Some(course) = self.course.clone() else { return };
         let earlier = self.latest.take().filter(|(earlier, _)| earlier.course == ticket.course);
-        let episode = earlier.map(|(_, play)| play.get().1.clone());
+        let episode = earlier.and_then(|(_, play)| play.get().1.0.clone());
         // Each step is scored to act, and then goes forwards and backwards for the gradient.
         let operations = 4 * course.scorer.operations() * course.rule.rollout as u64;
         let play = Play { course, weights, episode, rng: cx.rng("roll-out") };

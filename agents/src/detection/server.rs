@@ -63,7 +63,7 @@ impl Agent for Server {
         if matches!(message, ToServer::Tick) {
             cx.after(TICK, ToServer::Tick);
         }
-        match (cx.affliction(), &message) {
+        match (cx.misbehaviour(), &message) {
             (Some(Behaviour::Silent), ToServer::Raise(_) | ToServer::Alert(_) | ToServer::Tick) => {
                 return;
             }

@@ -172,7 +172,7 @@ impl Job for Assemble {
         }
     }
 
-    fn wire_bytes(&self) -> u64 {
+    fn memory_bytes(&self) -> u64 {
         self.setup.networks.bytes()
     }
 }

@@ -72,7 +72,7 @@ impl Device {
         let samples = assignment.samples.min(setup.task.shares.count(cx.index()) as u32);
         let (began, download) = (*sent, cx.now() - *sent);
         let mut receipt = Receipt { device, samples, began, download, ..Receipt::default() };
-        let poison = if setup.attacked { cx.affliction::<Poison>() } else { None };
+        let poison = if setup.attacked { cx.misbehaviour::<Poison>() } else { None };
         if order.model.is_none() {
             receipt.raw_bytes = setup.task.sample_bytes() * u64::from(samples);
             let (mislabelled, bytes) = (poison.is_some(), Padding(receipt.raw_bytes));

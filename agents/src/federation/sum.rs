@@ -157,7 +157,7 @@ impl Job for Sum {
         total
     }
 
-    fn wire_bytes(&self) -> u64 {
-        self.setup.task.model_bytes() * (1 + u64::from(self.setup.settings.scaffold))
+    fn wire_bytes(&self) -> Option<u64> {
+        Some(self.setup.task.model_bytes() * (1 + u64::from(self.setup.settings.scaffold)))
     }
 }

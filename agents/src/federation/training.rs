@@ -161,10 +161,10 @@ impl Job for LocalTraining {
         delta
     }
 
-    fn wire_bytes(&self) -> u64 {
+    fn wire_bytes(&self) -> Option<u64> {
         let (settings, task) = (&self.setup.settings, &self.setup.task);
         let control = u64::from(settings.scaffold) * task.model_bytes();
-        control + if self.on_device { task.update_bytes() } else { task.model_bytes() }
+        Some(control + if self.on_device { task.update_bytes() } else { task.model_bytes() })
     }
 
     fn memory_bytes(&self) -> u64 {

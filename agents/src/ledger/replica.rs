@@ -99,7 +99,7 @@ impl Replica {
 
     /// Gives an input to the honest code: to one copy of it or, in a twin, to either or both.
     fn take(&mut self, input: Input, side: Option<Side>, cx: &mut Context<Self>) {
-        let behaviour = cx.affliction::<Behaviour>();
+        let behaviour = cx.misbehaviour::<Behaviour>();
         cx.sync().has_lied |= behaviour.is_some_and(|behaviour| behaviour != Behaviour::Silent);
         let (cluster, me, now) = (&*self.cluster, cx.index() as u32, cx.now());
         let rules = &cluster.rules;

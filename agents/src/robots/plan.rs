@@ -39,7 +39,7 @@ impl Plan {
             arena.check().map_err(|error| Problem::new(format!("robots.arenas.{index}"), error))?;
         }
         let arenas = Arena::stages().into_iter().chain(settings.arenas.iter().cloned());
-        let arenas: Vec<_> = arenas.map(|arena| stage.cast.fix(Navigation(arena))).collect();
+        let arenas: Vec<_> = arenas.map(|arena| stage.cast.preinstall(Navigation(arena))).collect();
 
         let find = |key: &str, number: usize| {
             let problem = || {

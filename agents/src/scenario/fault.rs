@@ -49,7 +49,7 @@ impl fmt::Display for FaultKind {
     }
 }
 
-/// The [affliction](edgetwin_runtime::Scope::affliction) of a `poison` fault.
+/// The [misbehaviour](edgetwin_runtime::Scope::misbehaviour) of a `poison` fault.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Poison {
     /// The attack.
@@ -58,7 +58,7 @@ pub struct Poison {
     pub scale: Option<f64>,
 }
 
-/// How a Byzantine agent lies; the [affliction](edgetwin_runtime::Scope::affliction) of a `byzantine` fault.
+/// How a Byzantine agent lies; the [misbehaviour](edgetwin_runtime::Scope::misbehaviour) of a `byzantine` fault.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Behaviour {
@@ -72,7 +72,7 @@ pub enum Behaviour {
     Mutate,
 }
 
-/// The [affliction](edgetwin_runtime::Scope::affliction) of an `intrusion` fault.
+/// The [misbehaviour](edgetwin_runtime::Scope::misbehaviour) of an `intrusion` fault.
 #[derive(Clone, Copy, Debug)]
 pub struct Intrusion;
 

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use crate::layout::{ColumnMaker, GroupLayout, Layout, Part, Roster};
 use crate::monitor::AnyMonitor;
 use crate::part::{Column, Factory, Port};
-use crate::totals::Total;
+use crate::totals::{Resource, Total};
 use crate::{
     Addresses, Agent, Condition, Effect, Fault, Fixed, Group, Link, Message, Metric, Monitor,
-    Parcel, Stop, Stream, Supply, Tally, Time, Trigger, Use, random,
+    Parcel, RateCaps, Stop, Stream, Supply, Tally, Time, Trigger, Use, random,
 };
 
 /// Every queue has room for this many messages,
@@ -86,7 +86,9 @@ impl Cast {
             routes: Vec::new(),
             queue: LEAST_QUEUE,
             supply: Supply::default(),
-            gauge: None,
+            caps: None,
+            energy_lines: None,
+            bytes_line: None,
         });
         layout.roster.0.push((name.to_owned(), group, numbered));
         group
@@ -102,6 +104,15 @@ impl Cast {
         &mut self.layout.groups[usize::from(group.number)].supply
     }
 
+    /// Holds the links of `group` to `caps`, which gives them for a node's index and a time.
+    pub fn cap_rates(
+        &mut self,
+        group: Group,
+        caps: impl Fn(usize, Time) -> RateCaps + Send + Sync + 'static,
+    ) {
+        self.layout.groups[usize::from(group.number)].caps = Some(Box::new(caps));
+    }
+
     /// Makes room for this many more messages in the queues of each node of `group`.
     pub fn widen_queues(&mut self, group: Group, messages: usize) {
         self.layout.groups[usize::from(group.number)].queue += messages;
@@ -110,7 +121,14 @@ impl Cast {
     /// Makes `metric` stand for the energy that `group` has spent on `uses`. A condition on it
     /// acts at the very moment when the energy passes its bound.
     pub fn total(&mut self, metric: Metric, group: Group, uses: &'static [Use]) {
-        self.totals.push(Total { metric, group, uses });
+        self.totals.push(Total { metric, group, resource: Resource::Energy(uses) });
+    }
+
+    /// Makes `metric` a total of the bytes that `group` has put on its links or on the air. A
+    /// message counts when its last bit has left, once for each hop, whether or not it arrives.
+    /// Agents can [record](crate::Scope::record_total) it with no call of [`Cast::follow`].
+    pub fn total_sent(&mut self, metric: Metric, group: Group) {
+        self.totals.push(Total { metric, group, resource: Resource::BytesSent });
     }
 
     /// Whether the metric with this name is such a [total](Cast::total).
@@ -194,9 +212,11 @@ impl Cast {
 
     fn part<A: Agent>(&mut self, group: Group) -> usize {
         self.layout.part_of::<A>(group).unwrap_or_else(|| {
-            let (part, number) = (self.layout.parts.len(), usize::from(group.number));
+            let part = self.layout.parts.len();
+            let number = usize::from(group.number);
             let port = self.port_number::<A, A::Message>(part, group);
-            let (agent, name) = (TypeId::of::<A>(), type_name::<A>());
+            let agent = TypeId::of::<A>();
+            let name = type_name::<A>();
             self.layout.parts.push(Part { agent, name, group: number, port, column: None });
             self.layout.groups[number].parts.push(part);
             part
@@ -231,7 +251,17 @@ impl Cast {
 
     /// Makes `value` available to agents and jobs for the whole run.
     pub fn fix<T: Send + Sync + 'static>(&mut self, value: T) -> Fixed<T> {
-        let (fixed, kept) = Fixed::new(self.layout.fixed.len() as u32, value);
+        self.add_fixed(value, false)
+    }
+
+    /// [`Cast::fix`] for a value that every node is taken to have, such as a simulator. A message
+    /// can then name it, in four bytes.
+    pub fn preinstall<T: Send + Sync + 'static>(&mut self, value: T) -> Fixed<T> {
+        self.add_fixed(value, true)
+    }
+
+    fn add_fixed<T: Send + Sync + 'static>(&mut self, value: T, preinstalled: bool) -> Fixed<T> {
+        let (fixed, kept) = Fixed::new(self.layout.fixed.len() as u32, preinstalled, value);
         self.layout.fixed.push(kept);
         fixed
     }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bincode::enc::write::SizeWriter;
+use bincode::error::EncodeError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -37,13 +38,36 @@ pub enum Error {
     Malformed(String),
 }
 
+/// Appends what [`encode`] gives to `out`, or says why it cannot.
+pub(crate) fn try_encode_into<T: Serialize + ?Sized>(
+    value: &T,
+    out: &mut Vec<u8>,
+) -> Result<(), String> {
+    match bincode::serde::encode_into_std_write(value, out, bincode::config::standard()) {
+        Ok(_) => Ok(()),
+        Err(EncodeError::OtherString(cause)) => Err(cause),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
 /// Appends what [`encode`] gives to `out`.
 pub(crate) fn encode_into<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
-    if let Err(error) =
-        bincode::serde::encode_into_std_write(value, out, bincode::config::standard())
-    {
-        panic!("{} cannot be encoded: {error}", std::any::type_name::<T>());
+    if let Err(cause) = try_encode_into(value, out) {
+        panic!("{} cannot be encoded: {cause}", std::any::type_name::<T>());
     }
+}
+
+/// The length of what [`encode`] gives.
+pub(crate) fn encoded_bytes<T: Serialize + ?Sized>(value: &T) -> u64 {
+    count_bytes(value, bincode::config::standard())
+}
+
+#[inline]
+fn count_bytes<T: Serialize + ?Sized>(value: &T, config: impl bincode::config::Config) -> u64 {
+    let mut size = SizeWriter::default();
+    let counted = bincode::serde::encode_into_writer(value, &mut size, config);
+    assert!(counted.is_ok(), "{} cannot be encoded", std::any::type_name::<T>());
+    size.bytes_written as u64
 }
 
 /// The bytes of `value`.
@@ -96,13 +120,9 @@ pub fn unseal<'a>(kind: &'static str, version: u32, file: &'a [u8]) -> Result<&'
 /// The size of `value` on the wire: fixed-width numbers, plus the sizes that handles declare.
 #[inline]
 pub fn wire_bytes<T: Serialize + ?Sized>(value: &T) -> u64 {
-    let outer = (MODE.replace(Mode::Measure), DECLARED.replace(0));
-    let mut size = SizeWriter::default();
-    let measured = bincode::serde::encode_into_writer(value, &mut size, bincode::config::legacy());
-    MODE.set(outer.0);
-    let declared = DECLARED.replace(outer.1);
-    assert!(measured.is_ok(), "{} cannot be encoded", std::any::type_name::<T>());
-    size.bytes_written as u64 + declared
+    let outer = DECLARED.replace(0);
+    let written = in_mode(Mode::Measure, || count_bytes(value, bincode::config::legacy()));
+    written + DECLARED.replace(outer)
 }
 
 /// Whether the value being encoded goes into a run's digest, from which a type may leave out
@@ -122,6 +142,8 @@ pub(crate) enum Mode {
     Digest,
     /// Their contents at first sight, and a reference after that.
     Snapshot,
+    /// What a receiver on another machine would need; an error if they cannot travel.
+    Wire,
 }
 
 pub(crate) type Handle = Arc<dyn Any + Send + Sync>;
@@ -152,20 +174,29 @@ pub(crate) fn declare<S: serde::Serializer>(bytes: u64, serializer: S) -> Result
     serializer.serialize_unit()
 }
 
+/// Runs `body` in `mode`. The earlier mode comes back even if it panics, as a job that it reads may.
+#[inline]
 pub(crate) fn in_mode<R>(mode: Mode, body: impl FnOnce() -> R) -> R {
-    let outer = MODE.replace(mode);
-    let result = body();
-    MODE.set(outer);
-    result
+    struct Outer(Mode);
+    impl Drop for Outer {
+        #[inline]
+        fn drop(&mut self) {
+            MODE.set(self.0);
+        }
+    }
+    let _outer = Outer(MODE.replace(mode));
+    body()
 }
 
-pub(crate) fn in_snapshot<R>(
+/// Runs `body` in a mode whose handles need the cast's layout to be decoded.
+pub(crate) fn with_table<R>(
+    mode: Mode,
     layout: Arc<Layout>,
     backlog: Option<Arc<Backlog>>,
     body: impl FnOnce() -> R,
 ) -> R {
     TABLE.set(Some(Table { layout, backlog, handles: Vec::new(), numbers: BTreeMap::new() }));
-    let result = in_mode(Mode::Snapshot, body);
+    let result = in_mode(mode, body);
     TABLE.set(None);
     result
 }
@@ -175,7 +206,7 @@ pub(crate) fn table<R, E: serde::de::Error>(
 ) -> Result<R, E> {
     TABLE
         .with_borrow_mut(|table| table.as_mut().and_then(body))
-        .ok_or_else(|| E::custom("an unknown reference"))
+        .ok_or_else(|| E::custom("it holds a Fixed, Deferred or Parcel that is not known here"))
 }
 
 /// Writes `contents` the first time that a snapshot meets `handle`, and its number every time.
@@ -207,7 +238,8 @@ pub(crate) fn load_once<
     build: impl FnOnce(C) -> Arc<T>,
 ) -> Result<Arc<T>, D::Error> {
     let (number, contents): (u32, Option<C>) = serde::Deserialize::deserialize(deserializer)?;
-    let (number, built) = (number as usize, contents.map(build));
+    let number = number as usize;
+    let built = contents.map(build);
     table(|table| {
         if let Some(built) = built {
             table.handles.resize(table.handles.len().max(number + 1), None);

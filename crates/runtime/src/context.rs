@@ -1,8 +1,11 @@
 //! An agent's way to its own timers and disk.
 
+use std::hash::Hash;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
+use crate::event::Kind;
+use crate::timers::Name;
 use crate::{Address, Agent, Parcel, Scope, Time};
 
 /// An agent's timers and disk, and through `Deref` everything in its [`Scope`].
@@ -21,6 +24,31 @@ impl<A: Agent> Context<'_, A> {
     pub fn after(&mut self, delay: Time, message: A::Message) {
         let parcel = Parcel::new(self.id, self.me(), message, 0);
         self.scope.post_local(delay, parcel);
+    }
+
+    /// Has this agent handle `timer` after `delay`, unless it is cancelled, it is set again or the
+    /// node crashes first. A timer is known by its value, so `Deadline(3)` is not `Deadline(4)`.
+    pub fn set_timer<T: Into<A::Message> + Hash>(&mut self, timer: T, delay: Time) {
+        self.schedule(timer, delay, Kind::Timer { physical: false });
+    }
+
+    /// [`Context::set_timer`] for a physical event, such as the end of a transfer, which no pause
+    /// of the node's software holds up.
+    pub fn set_physical_timer<T: Into<A::Message> + Hash>(&mut self, timer: T, delay: Time) {
+        self.schedule(timer, delay, Kind::Timer { physical: true });
+    }
+
+    /// Makes sure that `timer` does not fire, whether or not it is set.
+    pub fn cancel_timer<T: Into<A::Message> + Hash>(&mut self, timer: T) {
+        self.scope.node.cancel_timer(Name::of(self.scope.port, &timer));
+    }
+
+    fn schedule<T: Into<A::Message> + Hash>(&mut self, timer: T, delay: Time, kind: Kind) {
+        let name = Name::of(self.port, &timer);
+        let parcel = Parcel::new(self.id, self.me(), timer.into(), 0);
+        self.scope.post(self.scope.now + delay, kind, parcel);
+        let node = &mut *self.scope.node;
+        node.timers.get_or_insert_default().set(name, node.counter);
     }
 
     /// [`Scope::send`], repeated here so that its arguments can read the context.

@@ -6,12 +6,12 @@ use crate::event::{Event, Kind};
 use crate::fault::Armed;
 use crate::job::panic_message;
 use crate::layout::GroupLayout;
-use crate::link::transfer_time;
+use crate::link::Direction;
 use crate::node::Node;
 use crate::observation::Observed;
 use crate::part::AnyColumn;
 use crate::shard::{Setting, Shard};
-use crate::{AgentId, Effect, Scope, Tally, Time, Traced, random};
+use crate::{AgentId, Effect, Parcel, Scope, Time, Traced, random};
 
 /// The payload of an injected panic.
 struct Injected;
@@ -21,12 +21,18 @@ impl Shard {
         for id in self.ids() {
             let stops = |fault: &Armed| matches!(fault.effect, Effect::Crash | Effect::Panic);
             if !setting.faults.iter().any(|fault| stops(fault) && fault.hits(id, Time::ZERO)) {
-                self.counted(id, Time::ZERO, setting, |shard| {
-                    shard.scope(id, Time::ZERO, setting).watch_battery();
-                    shard.start(id, Time::ZERO, setting);
-                });
+                self.start_node(id, setting);
             }
         }
+    }
+
+    /// Starts a node for the first time.
+    #[inline]
+    pub fn start_node(&mut self, id: AgentId, setting: &Setting) {
+        self.counted(id, Time::ZERO, setting, |shard| {
+            shard.scope(id, Time::ZERO, setting).watch_battery();
+            shard.start(id, Time::ZERO, setting);
+        });
     }
 
     fn start(&mut self, id: AgentId, now: Time, setting: &Setting) {
@@ -36,18 +42,17 @@ impl Shard {
     /// Does `act` to a node, and records the rise of each count that a condition names.
     #[inline]
     fn counted(&mut self, id: AgentId, now: Time, setting: &Setting, act: impl FnOnce(&mut Self)) {
-        if setting.layout.counters.is_empty() {
-            return act(self);
-        }
-        let before = self.out.tally.clone();
         act(self);
-        self.record_counts(&before, id, now, setting);
+        if !setting.layout.counters.is_empty() {
+            self.record_counts(id, now, setting);
+        }
     }
 
     #[cold]
-    fn record_counts(&mut self, before: &Tally, id: AgentId, now: Time, setting: &Setting) {
-        for (metric, count) in &setting.layout.counters {
-            let rise = count(&self.out.tally) - count(before);
+    fn record_counts(&mut self, id: AgentId, now: Time, setting: &Setting) {
+        for ((metric, count), recorded) in setting.layout.counters.iter().zip(&mut self.recorded) {
+            let count = count(&self.out.tally);
+            let rise = count - std::mem::replace(recorded, count);
             if rise > 0 {
                 self.out.observe(now, id, Observed::Record(*metric, rise as f64));
             }
@@ -120,6 +125,7 @@ impl Shard {
         if self.nodes[place].down == 0 {
             let mut scope = self.scope(id, now, setting);
             scope.release_sent();
+            scope.uncount_unsent();
             scope.cut_power();
         }
         self.nodes[place].down += 1;
@@ -132,12 +138,21 @@ impl Shard {
 
     #[inline]
     pub fn handle(&mut self, event: Event, setting: &Setting) {
-        let (id, now) = (event.parcel.to, event.at);
+        let id = event.parcel.to;
+        let now = event.at;
+        if matches!(event.kind, Kind::Timer { .. })
+            && self.nodes[self.place(id)].timer(event.counter).is_none()
+        {
+            return;
+        }
         self.latest = self.latest.max(now);
         self.counted(id, now, setting, |shard| match event.kind {
-            Kind::Arriving | Kind::Arrived | Kind::Corrupted | Kind::Local(_) | Kind::Signal => {
-                shard.receive(event, setting)
-            }
+            Kind::Arriving
+            | Kind::Arrived
+            | Kind::Corrupted
+            | Kind::Local(_)
+            | Kind::Timer { .. }
+            | Kind::Signal => shard.receive(event, setting),
             order => shard.obey(order, id, now, setting),
         });
     }
@@ -186,7 +201,8 @@ impl Shard {
 
     #[inline]
     fn receive(&mut self, mut event: Event, setting: &Setting) {
-        let (id, now) = (event.parcel.to, event.at);
+        let id = event.parcel.to;
+        let now = event.at;
         let place = self.place(id);
         let node = &mut self.nodes[place];
         let port = &setting.layout.ports[usize::from(event.parcel.port)];
@@ -196,7 +212,7 @@ impl Shard {
         let kind = event.kind;
         let dropped = match kind {
             Kind::Local(life) if life != node.life || node.down > 0 => return,
-            Kind::Local(_) => None,
+            Kind::Local(_) | Kind::Timer { .. } => None,
             _ if is_nudge && node.down > 0 => return,
             _ if is_nudge => None,
             _ if node.down > 0 => Some(&mut tally.lost),
@@ -211,9 +227,8 @@ impl Shard {
             return self.out.trace(setting, now, id, missed, Some(&event.parcel));
         }
         let pauses = |fault: &&Armed| matches!(fault.effect, Effect::Pause) && fault.hits(id, now);
-        if let Some(pause) =
-            setting.faults.iter().find(pauses).filter(|_| event.kind != Kind::Signal)
-        {
+        let is_physical = matches!(kind, Kind::Signal | Kind::Timer { physical: true });
+        if let Some(pause) = setting.faults.iter().find(pauses).filter(|_| !is_physical) {
             tally.hit(pause.number, 1);
             event.at = event.at.max(pause.record.until);
             let is_kept = event.kind == Kind::Arrived && event.at != Time::NEVER;
@@ -226,19 +241,26 @@ impl Shard {
             return self.out.push(event);
         }
 
+        if let Kind::Timer { .. } = kind
+            && let Some(name) = node.timer(event.counter)
+        {
+            node.cancel_timer(name);
+        }
         tally.events += 1;
         let message =
             event.counter ^ u64::from(event.sender.0) << 40 ^ u64::from(event.parcel.bytes) << 20;
         node.history = random::mix(node.history ^ now.nanos(), message);
         let what = match event.kind {
-            Kind::Local(_) | Kind::Signal if event.sender == id => Traced::Timer,
+            Kind::Local(_) | Kind::Timer { .. } | Kind::Signal if event.sender == id => {
+                Traced::Timer
+            }
             _ => Traced::Received { from: event.sender, number: event.counter },
         };
         self.out.trace(setting, now, id, what, Some(&event.parcel));
         let _span = tracing::error_span!(target: "edgetwin", "agent", at = %now, name = %setting.layout.roster.name(id));
         let _span = _span.enter();
         tracing::trace!(target: "edgetwin", message = crate::trace::abbreviate(&event.parcel));
-        let (origin, payload) = (event.parcel.origin, event.parcel.payload);
+        let Parcel { origin, payload, .. } = event.parcel;
         self.enter(port.part, group, (id, origin), now, setting, |column, slot, scope| {
             (port.deliver)(column, slot, payload, scope);
         });
@@ -249,9 +271,15 @@ impl Shard {
 #[inline]
 fn join_downlink(event: &mut Event, node: &mut Node, group: &GroupLayout) -> bool {
     let now = event.at;
-    let transfer = transfer_time(event.parcel.bytes, group.link(event.parcel.to).down_bps);
-    let ends = now.max(node.hardware().downlink_free + transfer);
-    if ends > now && !node.rarities().downlink.admit(now, ends, group.queue) {
+    let free = node.hardware().downlink_free;
+    let Parcel { to, bytes, .. } = event.parcel;
+    let ends = now.max(free + group.transfer_time(to, Direction::Down, bytes, free));
+    let has_room = if free > now {
+        node.rarities().downlink.admit(now, free, group.queue.saturating_sub(1))
+    } else {
+        ends == now || group.queue > 0
+    };
+    if !has_room || ends == Time::NEVER {
         return false;
     }
     node.hardware().downlink_free = ends;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::baton::{Baton, Inbox, Reports};
 use crate::control::Control;
+use crate::dispatch::{Dispatch, Inbox, Reports};
 use crate::event::{Event, Kind};
 use crate::fault::Armed;
 use crate::observation::Observation;
@@ -28,8 +28,8 @@ pub(crate) struct Engine {
     /// How many hosts have work in that window.
     active: usize,
     observations: Vec<Observation>,
-    /// A baton that has come back, whose lists can be used again.
-    spare: Option<Baton>,
+    /// A dispatch that has come back, whose lists can be used again.
+    spare: Option<Dispatch>,
 }
 
 impl Engine {
@@ -50,7 +50,8 @@ impl Engine {
     }
 
     fn expect(&mut self, host: u32, at: Time) {
-        let (window, due) = (self.setting.layout.window.nanos(), &mut self.due[host as usize]);
+        let window = self.setting.layout.window.nanos();
+        let due = &mut self.due[host as usize];
         if at < *due {
             if at.nanos() / window != due.nanos() / window {
                 self.agenda.entry(at.nanos() / window).or_default().push(host);
@@ -70,27 +71,26 @@ impl Engine {
         mail[0].push(event);
     }
 
-    pub fn absorb(&mut self, mut baton: Baton) {
-        let Reports { latest, next, mail, observations } = &mut baton.reports;
+    pub fn absorb(&mut self, mut dispatch: Dispatch) {
+        let Reports { latest, next, mail, observations, spendings } = &mut dispatch.reports;
         self.control.known.now = self.control.known.now.max(*latest);
         next.drain(..).for_each(|(host, at)| self.expect(host, at));
         for (host, batch) in mail.drain(..) {
             self.expect(host, batch.earliest);
             self.mail[host as usize].push(batch);
         }
+        self.control.list(spendings);
         if self.observations.is_empty() {
             std::mem::swap(&mut self.observations, observations);
         } else {
             self.observations.append(observations);
         }
-        self.spare = Some(baton);
+        self.spare = Some(dispatch);
     }
 
     /// Reads the observations of the window that every host has now reported on.
     pub fn close_window(&mut self) {
-        if !self.observations.is_empty() {
-            self.control.absorb(&mut self.observations);
-        }
+        self.control.absorb(&mut self.observations);
     }
 
     fn earliest(&mut self) -> Time {
@@ -139,7 +139,7 @@ impl Engine {
     }
 
     /// The orders of up to `most` of the hosts that have yet to get theirs for the open window.
-    pub fn next_baton(&mut self, most: usize) -> Option<Baton> {
+    pub fn next_dispatch(&mut self, most: usize) -> Option<Dispatch> {
         if self.unordered.is_empty() {
             return None;
         }
@@ -147,7 +147,7 @@ impl Engine {
             self.spare.take().map(|spare| (spare.orders, spare.reports)).unwrap_or_default();
         let hosts = self.unordered.drain(self.unordered.len().saturating_sub(most)..);
         orders.extend(hosts.map(|host| (host, std::mem::take(&mut self.mail[host as usize]))));
-        Some(Baton {
+        Some(Dispatch {
             end: self.end,
             setting: self.setting.clone(),
             active: self.active,
@@ -157,7 +157,7 @@ impl Engine {
     }
 
     /// Arms the faults that begin before `end`, and says whether the faults in force have changed.
-    fn arm_before(&mut self, end: Time, with_roles: bool) -> bool {
+    pub fn arm_before(&mut self, end: Time, with_roles: bool) -> bool {
         let now = self.control.known.now;
         let mut changed = self.setting.faults.iter().any(|fault| fault.record.until <= now);
         while let Some(number) = self.control.arm_before(end, with_roles) {
@@ -173,7 +173,8 @@ impl Engine {
                 for (at, kind, counter) in
                     [(record.from, begin, number), (record.until, lift, 1 << 16 | number)]
                 {
-                    let (counter, parcel) = (counter as u64, Parcel::empty(id));
+                    let counter = counter as u64;
+                    let parcel = Parcel::empty(id);
                     if at != Time::NEVER {
                         self.post(Event { at, counter, parcel, sender: AgentId::SUPERVISOR, kind });
                     }
@@ -188,7 +189,8 @@ impl Engine {
 
     /// Gives the hosts the faults that have been armed and have not lifted.
     pub fn refresh_setting(&mut self) {
-        let (known, mut faults) = (&self.control.known, Vec::<Armed>::new());
+        let known = &self.control.known;
+        let mut faults = Vec::<Armed>::new();
         for (number, record) in known.records.iter().enumerate() {
             let Some(record) = record.as_ref().filter(|record| record.until > known.now) else {
                 continue;
@@ -196,11 +198,10 @@ impl Engine {
             let twins = faults.iter().filter(|fault| {
                 (fault.record.from, fault.record.until) == (record.from, record.until)
             });
-            let (twin, effect) = (twins.count() as u64, self.control.faults[number].effect.clone());
+            let twin = twins.count() as u64;
+            let effect = self.control.faults[number].effect.clone();
             faults.push(Armed { number, twin, effect, record: record.clone() });
         }
-        let Setting { layout, backlog, timeline, trace, .. } = &*self.setting;
-        let (layout, backlog, trace) = (layout.clone(), backlog.clone(), trace.clone());
-        self.setting = Arc::new(Setting { layout, faults, backlog, timeline: *timeline, trace });
+        Arc::make_mut(&mut self.setting).faults = faults;
     }
 }

@@ -12,7 +12,7 @@ use crate::{Address, AgentId, Message, Time};
 /// A message of any type.
 pub(crate) trait Payload: Any + Debug + Send {
     fn duplicate(&self) -> Box<dyn Payload>;
-    fn encode(&self) -> Vec<u8>;
+    fn encode(&self) -> Result<Vec<u8>, String>;
 }
 
 impl<M: Message> Payload for M {
@@ -20,8 +20,9 @@ impl<M: Message> Payload for M {
         Box::new(self.clone())
     }
 
-    fn encode(&self) -> Vec<u8> {
-        codec::encode(self)
+    fn encode(&self) -> Result<Vec<u8>, String> {
+        let mut bytes = Vec::new();
+        codec::try_encode_into(self, &mut bytes).map(|()| bytes)
     }
 }
 
@@ -87,8 +88,10 @@ impl Serialize for Parcel {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match codec::mode() {
             Mode::Measure => codec::declare(self.bytes(), serializer),
-            _ => (self.to, self.origin, self.bytes, self.port, self.payload.encode())
-                .serialize(serializer),
+            _ => {
+                let encoded = self.payload.encode().map_err(serde::ser::Error::custom)?;
+                (self.to, self.origin, self.bytes, self.port, encoded).serialize(serializer)
+            }
         }
     }
 }
@@ -116,6 +119,10 @@ pub(crate) enum Kind {
     Corrupted,
     /// A timer or a message between one node's parts, set in this life of the node.
     Local(u16),
+    /// A named timer, which is void unless its node still lists it. No pause holds up a physical one.
+    Timer {
+        physical: bool,
+    },
     /// A physical event, which no pause holds up.
     Signal,
     /// The last bit of one of the node's messages has left.

@@ -34,7 +34,7 @@ pub enum Effect {
     Corrupt(f64),
     /// Each message is late by a time drawn between these two.
     Delay(Time, Time),
-    /// The node misbehaves in a way that its parts read with [`Scope::affliction`](crate::Scope::affliction).
+    /// The node misbehaves in a way that its parts read with [`Scope::misbehaviour`](crate::Scope::misbehaviour).
     Behave(Arc<dyn Any + Send + Sync>),
 }
 
@@ -74,6 +74,7 @@ pub struct FaultRecord {
 }
 
 /// A fault that has begun, or will within the next window.
+#[derive(Clone)]
 pub(crate) struct Armed {
     pub number: usize,
     /// How many earlier faults have the same times, so that each still draws for itself.

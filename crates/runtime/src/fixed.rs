@@ -14,7 +14,8 @@ const COUNTS: usize = 32;
 
 /// Set-up made before the run, such as data or settings; see [`Cast::fix`](crate::Cast::fix).
 ///
-/// It costs nothing on the wire, and a snapshot stores only its number, so `T` needs no serde.
+/// A snapshot stores only its number, so `T` needs no serde. It belongs in agents and jobs: a
+/// message to another node can name it only if it was [preinstalled](crate::Cast::preinstall).
 pub struct Fixed<T>(Arc<Count<T>>);
 
 /// One thread's count of references, on a cache line of its own. Every agent and job may hold a
@@ -27,14 +28,15 @@ struct Count<T> {
 
 struct Contents<T> {
     number: u32,
+    preinstalled: bool,
     value: T,
     counts: OnceLock<Vec<Weak<Count<T>>>>,
 }
 
 impl<T: Send + Sync + 'static> Fixed<T> {
     /// The cast's `number`th value, and what the cast must keep of it.
-    pub(crate) fn new(number: u32, value: T) -> (Self, Handle) {
-        let contents = Arc::new(Contents { number, value, counts: OnceLock::new() });
+    pub(crate) fn new(number: u32, preinstalled: bool, value: T) -> (Self, Handle) {
+        let contents = Arc::new(Contents { number, preinstalled, value, counts: OnceLock::new() });
         let count = |lane| Fixed(Arc::new(Count { lane, contents: contents.clone() }));
         let all: Vec<Self> = (0..COUNTS).map(count).collect();
         contents.counts.get_or_init(|| all.iter().map(|one| Arc::downgrade(&one.0)).collect());
@@ -66,8 +68,14 @@ impl<T> fmt::Debug for Fixed<T> {
 
 impl<T> Serialize for Fixed<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Contents { number, preinstalled, .. } = *self.0.contents;
         match codec::mode() {
-            Mode::Snapshot => self.0.contents.number.serialize(serializer),
+            Mode::Snapshot => number.serialize(serializer),
+            Mode::Measure | Mode::Wire if preinstalled => number.serialize(serializer),
+            Mode::Wire => Err(serde::ser::Error::custom(format_args!(
+                "it holds a Fixed<{}>, which cannot travel; give that to the receiver when it is built",
+                std::any::type_name::<T>()
+            ))),
             _ => serializer.serialize_unit(),
         }
     }

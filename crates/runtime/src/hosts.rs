@@ -5,21 +5,21 @@ use std::sync::{Arc, OnceLock};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
-use crate::baton::Baton;
+use crate::dispatch::Dispatch;
 use crate::engine::Engine;
 use crate::shard::Shard;
 use crate::{Pulse, Status};
 
 /// So many actors do not fit in one core's cache, and are spread over the threads.
 const MANY_HOSTS: usize = 2_000;
-/// A baton goes to at most this many of those, so that a busy window has some for every thread.
+/// A dispatch goes to at most this many of those, so that a busy window has some for every thread.
 const HOSTS_IN_A_RELAY: usize = 256;
 
 /// Called between windows; returning `false` pauses the run.
 pub(crate) type Observer = Box<dyn FnMut(&Pulse) -> bool + Send>;
 
 /// Everything that the actors borrow for a stretch of the run and then hand back.
-pub(crate) struct Troupe {
+pub(crate) struct RunState {
     pub engine: Engine,
     pub shards: Vec<Shard>,
 }
@@ -33,7 +33,7 @@ struct HostState {
 }
 
 enum ToHost {
-    Run(Baton),
+    Run(Dispatch),
     Retire,
 }
 
@@ -58,19 +58,19 @@ impl Actor for Host {
         state: &mut HostState,
     ) -> Result<(), ActorProcessingErr> {
         let mut shard = state.shard.take().ok_or("a retired host got an order")?;
-        let ToHost::Run(mut baton) = message else {
+        let ToHost::Run(mut dispatch) = message else {
             drop(state.supervisor.cast(ToSupervisor::Retired(shard)));
             return Ok(());
         };
-        if baton.is_worth_a_thread(&shard) {
-            (baton, shard) = Box::pin(baton.run_on_pool(shard)).await;
+        if dispatch.is_worth_a_thread(&shard) {
+            (dispatch, shard) = Box::pin(dispatch.run_on_pool(shard)).await;
         } else {
-            baton.run(&mut shard);
+            dispatch.run(&mut shard);
         }
         state.shard = Some(shard);
-        match baton.next_host() {
-            Some(next) => drop(state.hosts.wait()[next].cast(ToHost::Run(baton))),
-            None => drop(state.supervisor.cast(ToSupervisor::Done(baton))),
+        match dispatch.next_host() {
+            Some(next) => drop(state.hosts.wait()[next].cast(ToHost::Run(dispatch))),
+            None => drop(state.supervisor.cast(ToSupervisor::Done(dispatch))),
         }
         Ok(())
     }
@@ -79,43 +79,44 @@ impl Actor for Host {
 struct Supervisor;
 
 struct Assignment {
-    troupe: Troupe,
-    /// The most hosts that one baton goes to.
+    run: RunState,
+    /// The most hosts that one dispatch goes to.
     relay: usize,
     observer: Observer,
-    back: oneshot::Sender<(Troupe, Option<Status>)>,
+    back: oneshot::Sender<(RunState, Option<Status>)>,
 }
 
 struct SupervisorState {
     assignment: Option<Assignment>,
     hosts: Vec<ActorRef<ToHost>>,
-    /// How many batons, or at the end hosts, have yet to come back.
+    /// How many dispatches, or at the end hosts, have yet to come back.
     awaited: usize,
     status: Option<Status>,
 }
 
 enum ToSupervisor {
-    Done(Baton),
+    Done(Dispatch),
     Retired(Box<Shard>),
 }
 
 impl SupervisorState {
     /// Opens the next window, or calls the hosts back if the run has ended or is to pause.
     fn advance(&mut self, go_on: bool) {
-        let Some(Assignment { troupe: Troupe { engine, .. }, relay, .. }) = &mut self.assignment
+        let Some(Assignment { run: RunState { engine, .. }, relay, .. }) = &mut self.assignment
         else {
             return;
         };
         match go_on.then(|| engine.open_window()) {
             Some(Ok(())) => {
-                while let Some(baton) = engine.next_baton(*relay) {
-                    let first = baton.next_host().expect("a baton has an order");
-                    drop(self.hosts[first].cast(ToHost::Run(baton)));
+                while let Some(dispatch) = engine.next_dispatch(*relay) {
+                    let first = dispatch.next_host().expect("a dispatch has an order");
+                    drop(self.hosts[first].cast(ToHost::Run(dispatch)));
                     self.awaited += 1;
                 }
             }
             ended => {
-                (self.status, self.awaited) = (ended.and_then(Result::err), self.hosts.len());
+                self.status = ended.and_then(Result::err);
+                self.awaited = self.hosts.len();
                 self.hosts.iter().for_each(|host| drop(host.cast(ToHost::Retire)));
             }
         }
@@ -132,8 +133,9 @@ impl Actor for Supervisor {
         me: ActorRef<ToSupervisor>,
         mut assignment: Assignment,
     ) -> Result<Self::State, ActorProcessingErr> {
-        let (mut hosts, directory) = (Vec::new(), Arc::new(OnceLock::new()));
-        for shard in std::mem::take(&mut assignment.troupe.shards) {
+        let mut hosts = Vec::new();
+        let directory = Arc::new(OnceLock::new());
+        for shard in std::mem::take(&mut assignment.run.shards) {
             let shard = Some(Box::new(shard));
             let state = HostState { shard, hosts: directory.clone(), supervisor: me.clone() };
             hosts.push(Actor::spawn_linked(None, Host, state, me.get_cell()).await?.0);
@@ -151,25 +153,25 @@ impl Actor for Supervisor {
         message: ToSupervisor,
         state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        let Assignment { troupe, observer, .. } =
+        let Assignment { run, observer, .. } =
             state.assignment.as_mut().ok_or("a report came after the end")?;
         state.awaited -= 1;
         match message {
-            ToSupervisor::Done(baton) => {
-                troupe.engine.absorb(baton);
+            ToSupervisor::Done(dispatch) => {
+                run.engine.absorb(dispatch);
                 if state.awaited == 0 {
-                    troupe.engine.close_window();
-                    let go_on = observer(&troupe.engine.control.pulse());
+                    run.engine.close_window();
+                    let go_on = observer(&run.engine.control.pulse());
                     state.advance(go_on);
                 }
             }
             ToSupervisor::Retired(shard) => {
-                troupe.shards.push(*shard);
-                if let Some(Assignment { mut troupe, back, .. }) =
+                run.shards.push(*shard);
+                if let Some(Assignment { mut run, back, .. }) =
                     state.assignment.take_if(|_| state.awaited == 0)
                 {
-                    troupe.shards.sort_unstable_by_key(|shard| shard.out.host);
-                    drop(back.send((troupe, state.status.take())));
+                    run.shards.sort_unstable_by_key(|shard| shard.out.host);
+                    drop(back.send((run, state.status.take())));
                 }
             }
         }
@@ -177,16 +179,16 @@ impl Actor for Supervisor {
     }
 }
 
-/// Runs `troupe` on actors until the run ends, or with no status until `observer` pauses it.
+/// Runs `run` on actors until the run ends, or with no status until `observer` pauses it.
 pub(crate) fn perform(
-    troupe: Troupe,
+    run: RunState,
     threads: usize,
     observer: Observer,
-) -> (Troupe, Option<Status>) {
-    let one_each = !troupe.shards[0].out.packed;
-    // Hosts that carry many nodes each get a baton, so that they can run side by side.
+) -> (RunState, Option<Status>) {
+    let one_each = !run.shards[0].out.packed;
+    // Hosts that carry many nodes each get a dispatch, so that they can run side by side.
     let relay = if one_each { HOSTS_IN_A_RELAY } else { 1 };
-    let runtime = if threads > 1 && one_each && troupe.shards.len() >= MANY_HOSTS {
+    let runtime = if threads > 1 && one_each && run.shards.len() >= MANY_HOSTS {
         tokio::runtime::Builder::new_multi_thread().worker_threads(threads).build()
     } else {
         tokio::runtime::Builder::new_current_thread().build()
@@ -194,7 +196,7 @@ pub(crate) fn perform(
     runtime.expect("a runtime without I/O needs nothing but threads").block_on(async {
         let (back, returned) = oneshot::channel();
         let spawned =
-            Actor::spawn(None, Supervisor, Assignment { troupe, relay, observer, back }).await;
+            Actor::spawn(None, Supervisor, Assignment { run, relay, observer, back }).await;
         let (supervisor, stopped) = spawned.expect("unnamed actors always start");
         let result = returned.await.expect("the supervisor, a host or a monitor panicked");
         // Linked actors refer to each other, so they are freed only by being stopped.

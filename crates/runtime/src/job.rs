@@ -20,14 +20,15 @@ pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// Computes the result: the same on every call and on any thread.
     fn run(&self) -> Self::Output;
 
-    /// The size of the result when a message carries it.
-    fn wire_bytes(&self) -> u64 {
-        0
+    /// A promise of the result's [size on the wire](codec::wire_bytes), which lets a message carry
+    /// the result before it is computed. Without one, sending it to another node computes it.
+    fn wire_bytes(&self) -> Option<u64> {
+        None
     }
 
     /// The size of the result in memory, which bounds how far the pool works ahead.
     fn memory_bytes(&self) -> u64 {
-        self.wire_bytes()
+        self.wire_bytes().unwrap_or(size_of::<Self::Output>() as u64)
     }
 }
 
@@ -37,10 +38,13 @@ pub struct Deferred<J: Job>(Arc<Cell<J>>);
 /// A result, or the message of the panic that ended its job.
 type Outcome<J> = Result<<J as Job>::Output, String>;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// The size of a result that was not promised and has yet to be measured.
+const UNMEASURED: u64 = u64::MAX;
+
+#[derive(Serialize, Deserialize)]
 struct Label {
     identity: u64,
-    wire_bytes: u64,
+    wire_bytes: AtomicU64,
     /// Whether the pool should compute it ahead of need.
     eager: bool,
 }
@@ -64,20 +68,20 @@ impl<J: Job> Cell<J> {
             Err(job) => (OnceLock::new(), Some(job)),
         };
         let cell = Arc::new(Cell {
-            label,
             // A job that is never offered needs no rank of its own, which spares a contended write.
             rank: if label.eager {
                 NEXT_RANK.fetch_add(1, Relaxed)
             } else {
                 NEXT_RANK.load(Relaxed)
             },
+            label,
             claimed: AtomicBool::new(job.is_none()),
             job: RwLock::new(job),
             outcome,
             backlog,
             unread_bytes: AtomicU64::new(0),
         });
-        if let Some(backlog) = cell.backlog.as_ref().filter(|_| label.eager) {
+        if let Some(backlog) = cell.backlog.as_ref().filter(|_| cell.label.eager) {
             backlog.offer(Arc::<Self>::downgrade(&cell));
         }
         cell
@@ -89,7 +93,9 @@ impl<J: Job> Cell<J> {
 
     fn evaluate(&self, job: &J) -> Outcome<J> {
         let outer = RUNNING.replace(self.rank);
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| job.run())).map_err(panic_message);
+        // Whoever needs the result may be in the middle of measuring a message.
+        let run = || codec::in_mode(Mode::Plain, || job.run());
+        let outcome = panic::catch_unwind(AssertUnwindSafe(run)).map_err(panic_message);
         RUNNING.set(outer);
         outcome
     }
@@ -137,11 +143,8 @@ impl<J: Job> Drop for Cell<J> {
 
 impl<J: Job> Deferred<J> {
     pub(crate) fn new(job: J, identity: u64, eager: bool, backlog: Option<Arc<Backlog>>) -> Self {
-        Deferred(Cell::new(
-            Label { identity, wire_bytes: job.wire_bytes(), eager },
-            Err(job),
-            backlog,
-        ))
+        let wire_bytes = job.wire_bytes().unwrap_or(UNMEASURED).into();
+        Deferred(Cell::new(Label { identity, wire_bytes, eager }, Err(job), backlog))
     }
 
     /// The result. While another thread computes it, this one computes other jobs.
@@ -149,6 +152,10 @@ impl<J: Job> Deferred<J> {
     /// # Panics
     /// If the job panicked: its error belongs to whoever reads it.
     pub fn get(&self) -> &J::Output {
+        self.outcome().as_ref().unwrap_or_else(|message| raise(message))
+    }
+
+    fn outcome(&self) -> &Outcome<J> {
         let cell = &*self.0;
         let ready = || cell.outcome.get().is_some();
         if !ready() {
@@ -162,7 +169,28 @@ impl<J: Job> Deferred<J> {
         }
         let outcome = cell.outcome.wait();
         cell.mark_read();
-        outcome.as_ref().unwrap_or_else(|message| raise(message))
+        outcome
+    }
+
+    fn wire_bytes(&self) -> u64 {
+        let known = &self.0.label.wire_bytes;
+        if known.load(Relaxed) == UNMEASURED {
+            known.store(codec::wire_bytes(self.get()), Relaxed);
+        }
+        known.load(Relaxed)
+    }
+
+    /// Writes the result itself, if it has the size that was promised.
+    fn serialize_result<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let promised = self.wire_bytes();
+        let outcome = self.outcome();
+        match outcome.as_ref().map(codec::wire_bytes) {
+            Ok(real) if real != promised => Err(serde::ser::Error::custom(format_args!(
+                "the job {} promised {promised} bytes, but its result takes {real}",
+                std::any::type_name::<J>()
+            ))),
+            _ => (self.identity(), promised, outcome).serialize(serializer),
+        }
     }
 
     /// Reads the result without keeping it, so that many can be summed in the memory of one.
@@ -205,15 +233,19 @@ impl<J: Job> Clone for Deferred<J> {
 
 impl<J: Job> fmt::Debug for Deferred<J> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "<{} bytes>", self.0.label.wire_bytes)
+        match self.0.label.wire_bytes.load(Relaxed) {
+            UNMEASURED => f.write_str("<a result>"),
+            bytes => write!(f, "<{bytes} bytes>"),
+        }
     }
 }
 
 impl<J: Job> Serialize for Deferred<J> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let label = self.0.label;
+        let label = &self.0.label;
         match codec::mode() {
-            Mode::Measure => codec::declare(label.wire_bytes, serializer),
+            Mode::Measure => codec::declare(self.wire_bytes(), serializer),
+            Mode::Wire => self.serialize_result(serializer),
             Mode::Plain | Mode::Digest => label.identity.serialize(serializer),
             Mode::Snapshot => {
                 let job = self.0.job();
@@ -226,6 +258,11 @@ impl<J: Job> Serialize for Deferred<J> {
 
 impl<'de, J: Job> Deserialize<'de> for Deferred<J> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if codec::mode() == Mode::Wire {
+            let (identity, bytes, outcome): (u64, u64, _) = Deserialize::deserialize(deserializer)?;
+            let label = Label { identity, wire_bytes: bytes.into(), eager: false };
+            return Ok(Deferred(Cell::new(label, Ok(outcome), None)));
+        }
         let backlog = codec::table(|table| Some(table.backlog.clone()))?;
         codec::load_once(deserializer, |(label, state)| Cell::new(label, state, backlog))
             .map(Deferred)

@@ -3,6 +3,7 @@
 use std::any::TypeId;
 
 use crate::codec::Handle;
+use crate::link::CapSchedule;
 use crate::part::{AnyColumn, Port};
 use crate::{Agent, AgentId, Group, Link, Metric, Supply, Tally, Time};
 
@@ -49,8 +50,11 @@ pub(crate) struct GroupLayout {
     /// The most messages that wait in each of a node's queues.
     pub queue: usize,
     pub supply: Supply,
-    /// Which of the supervisor's gauges follows its energy, if any does.
-    pub gauge: Option<u16>,
+    pub caps: Option<CapSchedule>,
+    /// The first of the supervisor's lines that follow its energy, if any do.
+    pub energy_lines: Option<u32>,
+    /// The line that follows its bytes, if any does.
+    pub bytes_line: Option<u32>,
 }
 
 impl GroupLayout {

@@ -1,6 +1,7 @@
 //! The speeds at which nodes reach each other.
 
-use crate::Time;
+use crate::layout::GroupLayout;
+use crate::{AgentId, Time};
 
 /// A node's connection to the network.
 ///
@@ -46,7 +47,46 @@ pub struct Hop {
     pub watts: f64,
 }
 
-#[inline]
-pub(crate) fn transfer_time(bytes: u32, bps: f64) -> Time {
-    Time::from_secs(f64::from(bytes) * 8.0 / bps)
+/// Limits on the rates of one node's link; see [`Cast::cap_rates`](crate::Cast::cap_rates).
+#[derive(Clone, Copy, Debug)]
+pub struct RateCaps {
+    /// The highest sending rate. At zero, a transfer waits.
+    pub up_bps: f64,
+    /// The highest receiving rate.
+    pub down_bps: f64,
+    /// When they next change.
+    pub until: Time,
+}
+
+/// The caps on the link of the node with an index, at a time.
+pub(crate) type CapSchedule = Box<dyn Fn(usize, Time) -> RateCaps + Send + Sync>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Direction {
+    Up,
+    Down,
+}
+
+impl GroupLayout {
+    /// How long `bytes` take on node `id`'s link if they begin to pass at `begins`.
+    #[inline]
+    pub fn transfer_time(&self, id: AgentId, way: Direction, bytes: u32, begins: Time) -> Time {
+        let link = self.link(id);
+        let link_bps = if way == Direction::Up { link.up_bps } else { link.down_bps };
+        let mut bits = f64::from(bytes) * 8.0;
+        let Some(caps) = &self.caps else { return Time::from_secs(bits / link_bps) };
+        let mut from = begins;
+        while from != Time::NEVER {
+            let caps = caps((id.0 - self.group.first) as usize, from);
+            let bps = link_bps.min(if way == Direction::Up { caps.up_bps } else { caps.down_bps });
+            let ends = from + Time::from_secs(bits / bps);
+            if ends <= caps.until && ends != Time::NEVER {
+                return ends - begins;
+            }
+            assert!(caps.until > from, "rate caps must last beyond the time that they are for");
+            bits -= bps * (caps.until - from).secs();
+            from = caps.until;
+        }
+        Time::NEVER
+    }
 }

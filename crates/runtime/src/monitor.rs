@@ -5,7 +5,8 @@ use std::any::Any;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{AgentId, Time, codec};
+use crate::observation::Observed;
+use crate::{AgentId, Metric, Time, codec};
 
 /// Checks an invariant, or gathers data for a report, apart from the agents that it watches.
 ///
@@ -16,6 +17,38 @@ pub trait Monitor: Serialize + DeserializeOwned + Send + 'static {
 
     /// Takes one fact. An error fails the run.
     fn observe(&mut self, at: Time, agent: AgentId, fact: &Self::Fact) -> Result<(), Violation>;
+
+    /// Runs after each fact that it has observed, to say what follows from it. This is how a
+    /// metric that needs the ground truth is recorded without any agent knowing that truth.
+    fn conclude(&mut self, _findings: &mut Findings) {}
+}
+
+/// What a monitor concludes. Each finding acts as if the agent that stated the fact had made it.
+pub struct Findings {
+    port: u16,
+    pub(crate) made: Vec<Observed>,
+}
+
+impl Findings {
+    /// None yet, on a fact from the part with this port.
+    pub(crate) fn new(port: u16) -> Self {
+        Findings { port, made: Vec::new() }
+    }
+
+    /// As [`Scope::record`](crate::Scope::record).
+    pub fn record(&mut self, metric: Metric, value: f64) {
+        self.made.push(Observed::Record(metric, value));
+    }
+
+    /// As [`Scope::finish`](crate::Scope::finish).
+    pub fn finish(&mut self, family: &'static str) {
+        self.made.push(Observed::Finished(family, self.port));
+    }
+
+    /// As [`Scope::fail`](crate::Scope::fail).
+    pub fn fail(&mut self, cause: &'static str, detail: impl Into<String>) {
+        self.made.push(Observed::Failure { cause, detail: detail.into() });
+    }
 }
 
 /// A broken invariant.
@@ -43,14 +76,29 @@ impl Violation {
 }
 
 pub(crate) trait AnyMonitor: Any + Send {
-    fn see(&mut self, at: Time, agent: AgentId, fact: &dyn Any) -> Result<(), Violation>;
+    fn see(
+        &mut self,
+        at: Time,
+        agent: AgentId,
+        fact: &dyn Any,
+        findings: &mut Findings,
+    ) -> Result<(), Violation>;
     fn save(&self, out: &mut Vec<u8>);
     fn load(&mut self, bytes: &mut &[u8]) -> Result<(), codec::Error>;
 }
 
 impl<M: Monitor> AnyMonitor for M {
-    fn see(&mut self, at: Time, agent: AgentId, fact: &dyn Any) -> Result<(), Violation> {
-        fact.downcast_ref().map_or(Ok(()), |fact| self.observe(at, agent, fact))
+    fn see(
+        &mut self,
+        at: Time,
+        agent: AgentId,
+        fact: &dyn Any,
+        findings: &mut Findings,
+    ) -> Result<(), Violation> {
+        let Some(fact) = fact.downcast_ref() else { return Ok(()) };
+        let verdict = self.observe(at, agent, fact);
+        self.conclude(findings);
+        verdict
     }
 
     fn save(&self, out: &mut Vec<u8>) {

@@ -5,10 +5,12 @@ use std::marker::PhantomData;
 
 use rand::RngExt;
 
+use crate::codec::{self, Mode};
 use crate::event::{Event, Kind};
-use crate::link::transfer_time;
+use crate::link::Direction;
+use crate::totals::Spending;
 use crate::{
-    Activity, Address, AgentId, Effect, Hop, Message, Parcel, Scope, Time, Traced, codec, random,
+    Activity, Address, AgentId, Effect, Hop, Message, Parcel, Scope, Time, Traced, random,
 };
 
 /// One message's way over a link or a hop.
@@ -66,23 +68,27 @@ impl Scope<'_> {
     /// Sends a parcel to its addressee over this node's fixed link, past any router.
     pub fn send_over_link(&mut self, parcel: Parcel) {
         let layout = &self.setting.layout;
-        let theirs = layout.groups[layout.ports[usize::from(parcel.port)].group].link(parcel.to);
+        let receivers = &layout.groups[layout.ports[usize::from(parcel.port)].group];
         let ours = self.group.link(self.id);
-        let latency = ours.latency.max(theirs.latency);
-        let (from, now) = (self.id, self.now);
+        let latency = ours.latency.max(receivers.link(parcel.to).latency);
+        let from = self.id;
+        let now = self.now;
         if parcel.bytes == 0 {
             let passage = Passage { from, sent: now, arrives: now + latency, kind: Kind::Arrived };
             return self.launch(passage, parcel);
         }
         let begins = self.node.hardware().uplink_free.max(now);
-        if begins > now && !self.node.rarities().uplink.admit(now, begins, self.group.queue) {
+        let airtime = self.group.transfer_time(from, Direction::Up, parcel.bytes, begins);
+        if airtime == Time::NEVER
+            || begins > now && !self.node.rarities().uplink.admit(now, begins, self.group.queue)
+        {
             self.out.tally.dropped += 1;
             return self.trace(Traced::Lost { to: parcel.to }, Some(&parcel));
         }
-        let airtime = transfer_time(parcel.bytes, ours.up_bps);
         let sent = self.book(Activity::Sending, begins, airtime, ours.transmit_w, 1.0);
         self.node.hardware().uplink_free = sent;
-        let arrives = sent.max(begins + transfer_time(parcel.bytes, theirs.down_bps)) + latency;
+        let download = receivers.transfer_time(parcel.to, Direction::Down, parcel.bytes, begins);
+        let arrives = sent.max(begins + download) + latency;
         self.launch(Passage { from, sent, arrives, kind: Kind::Arriving }, parcel);
     }
 
@@ -115,6 +121,7 @@ impl Scope<'_> {
     /// and to another node at least the cast's smallest.
     pub fn signal(&mut self, parcel: Parcel, latency: Time) {
         let at = self.now + self.lookahead(parcel.to, latency);
+        let parcel = self.as_received(parcel);
         self.post(at, Kind::Signal, parcel);
     }
 
@@ -143,10 +150,57 @@ impl Scope<'_> {
     fn launch(&mut self, passage: Passage, parcel: Parcel) {
         self.out.tally.messages += 1;
         self.out.tally.bytes += parcel.bytes();
+        self.count_sent(passage, parcel.bytes);
+        let parcel = self.as_received(parcel);
         if self.setting.faults.is_empty() {
             self.post_remote(passage, parcel);
         } else {
             self.launch_through_faults(passage, parcel);
+        }
+    }
+
+    /// The parcel itself, or in a run that encodes its messages what its bytes decode to.
+    #[inline]
+    fn as_received(&mut self, parcel: Parcel) -> Parcel {
+        if self.setting.encode_messages && parcel.to != self.id {
+            return self.encode_and_decode(parcel);
+        }
+        parcel
+    }
+
+    #[cold]
+    fn encode_and_decode(&mut self, parcel: Parcel) -> Parcel {
+        let decoded = codec::with_table(Mode::Wire, self.setting.layout.clone(), None, || {
+            let mut bytes = Vec::new();
+            codec::try_encode_into(&parcel, &mut bytes)?;
+            codec::decode(&mut &bytes[..]).map_err(|error| error.to_string())
+        });
+        decoded.unwrap_or_else(|cause: String| {
+            let message = crate::trace::abbreviate(&parcel);
+            let to = self.name(parcel.to);
+            self.fail("unsendable message", format!("{cause}; the message to {to} is {message}"));
+            parcel
+        })
+    }
+
+    /// Adds a message to the total of its sender's group, as of the time when its last bit leaves.
+    #[inline]
+    fn count_sent(&mut self, Passage { from, sent, .. }: Passage, bytes: u32) {
+        let senders = if from == self.id { self.group } else { self.setting.layout.group_of(from) };
+        let Some(line) = senders.bytes_line.filter(|_| bytes > 0) else { return };
+        self.out.spendings.push(Spending { line, from: sent, until: sent, size: bytes.into() });
+        if self.node.may_go_down && sent > self.now {
+            self.node.rarities().counted_ahead.push((sent, bytes));
+        }
+    }
+
+    /// Takes back from that total the messages that a crash now cuts short.
+    pub(crate) fn uncount_unsent(&mut self) {
+        let Some(line) = self.group.bytes_line else { return };
+        let Some(rarities) = &self.node.hardware().rarities else { return };
+        for &(sent, bytes) in rarities.counted_ahead.iter().filter(|(sent, _)| *sent > self.now) {
+            let size = -f64::from(bytes);
+            self.out.spendings.push(Spending { line, from: sent, until: sent, size });
         }
     }
 
@@ -216,6 +270,7 @@ impl Scope<'_> {
         }
         if rarities.unsent.is_empty() {
             rarities.unsent = VecDeque::new();
+            rarities.counted_ahead.retain(|(sent, _)| *sent > self.now);
         }
     }
 

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use crate::account::Meter;
 use crate::event::Event;
+use crate::timers::{Name, Timers};
 use crate::{Account, AgentId, Time};
 
 /// What every event touches, in one cache line.
@@ -29,7 +30,11 @@ pub(crate) struct Node {
     pub flat: bool,
     /// Made at first use, which for most of a large fleet never comes.
     pub hardware: Option<Box<Hardware>>,
+    /// Its named timers, while it has any.
+    pub timers: Option<Box<Timers>>,
 }
+
+const _: () = assert!(size_of::<Node>() == 64);
 
 /// The state of a node's link and CPU.
 #[derive(Default, Serialize, Deserialize)]
@@ -47,11 +52,14 @@ pub(crate) struct Hardware {
 pub(crate) struct Rarities {
     pub refused: Vec<AgentId>,
     pub uplink: Line,
+    /// All but the last of the messages that are coming down, which ends at `downlink_free`.
     pub downlink: Line,
     /// The messages that wait for a pause to lift.
     pub paused: Line,
     /// The messages that a crash would still cut short, in order of the end of their sending.
     pub unsent: VecDeque<(Time, Event)>,
+    /// The ends and sizes of the messages that its group's total counts unless a crash comes first.
+    pub counted_ahead: Vec<(Time, u32)>,
     /// When its battery is next looked at.
     pub alarm: Time,
 }
@@ -64,6 +72,7 @@ impl Default for Rarities {
             downlink: Line::default(),
             paused: Line::default(),
             unsent: VecDeque::new(),
+            counted_ahead: Vec::new(),
             alarm: Time::NEVER,
         }
     }
@@ -118,9 +127,22 @@ impl Node {
         }
     }
 
+    /// The name of the timer whose event has this number, unless that event is void.
+    pub fn timer(&self, number: u64) -> Option<Name> {
+        self.timers.as_ref()?.name_of(number)
+    }
+
+    pub fn cancel_timer(&mut self, name: Name) {
+        self.timers.take_if(|timers| {
+            timers.cancel(name);
+            timers.is_empty()
+        });
+    }
+
     /// Forgets all but its account, and gives the messages that it had not finished sending.
     pub fn crash(&mut self, now: Time) -> impl Iterator<Item = Event> + use<> {
         self.life = self.life.wrapping_add(1);
+        self.timers = None;
         let before = std::mem::take(self.hardware());
         self.hardware().meter = before.meter;
         self.hardware().downlink_free = now;

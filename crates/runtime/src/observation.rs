@@ -2,7 +2,6 @@
 
 use std::any::Any;
 
-use crate::totals::Demand;
 use crate::{AgentId, Metric, Span, Time, TraceEvent};
 
 pub(crate) struct Observation {
@@ -20,8 +19,7 @@ impl Observation {
 
 pub(crate) enum Observed {
     Record(Metric, f64),
-    Demand(Demand),
-    /// The energy total of this name is to be recorded.
+    /// The total of this name is to be recorded.
     Reading(Metric),
     /// No stall is to be declared on account of the time before this.
     Excuse(Time),
@@ -29,7 +27,8 @@ pub(crate) enum Observed {
     /// The family, and the port of the part that says so.
     Finished(&'static str, u16),
     Claim(&'static str),
-    Fact(Box<dyn Any + Send>),
+    /// The fact, and the port of the part that states it.
+    Fact(Box<dyn Any + Send>, u16),
     Failure {
         cause: &'static str,
         detail: String,

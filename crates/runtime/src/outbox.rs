@@ -1,14 +1,16 @@
 //! Where a host's nodes put what they produce.
 
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
-use crate::baton::Reports;
+use crate::dispatch::Reports;
 use crate::event::Event;
 use crate::observation::{Observation, Observed};
 use crate::queue::{Batch, Queue};
 use crate::shard::Setting;
+use crate::totals::Spending;
 use crate::trace::abbreviate;
-use crate::{AgentId, Parcel, Tally, Time, TraceEvent, Traced};
+use crate::{AgentId, Parcel, Tally, Time, TraceEvent, Traced, Use};
 
 pub(crate) struct Outbox {
     pub host: u32,
@@ -23,6 +25,7 @@ pub(crate) struct Outbox {
     /// Events for other hosts.
     pub mail: Vec<(u32, Batch)>,
     pub observations: Vec<Observation>,
+    pub spendings: Vec<Spending>,
     pub tally: Tally,
 }
 
@@ -31,6 +34,7 @@ impl Outbox {
     pub fn swap_with(&mut self, reports: &mut Reports) {
         std::mem::swap(&mut self.mail, &mut reports.mail);
         std::mem::swap(&mut self.observations, &mut reports.observations);
+        std::mem::swap(&mut self.spendings, &mut reports.spendings);
     }
 
     #[inline]
@@ -57,6 +61,20 @@ impl Outbox {
     #[inline]
     pub fn observe(&mut self, at: Time, agent: AgentId, what: Observed) {
         self.observations.push(Observation { at, agent, what });
+    }
+
+    /// Lists a draw for the totals of a group whose lines of energy begin at `lines`.
+    #[inline]
+    pub fn spend(&mut self, lines: u32, purpose: Use, during: Range<Time>, watts: f64) {
+        if watts != 0.0 && !during.is_empty() {
+            let line = lines + purpose as u32;
+            self.spendings.push(Spending {
+                line,
+                from: during.start,
+                until: during.end,
+                size: watts,
+            });
+        }
     }
 
     #[inline]

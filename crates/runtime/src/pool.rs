@@ -156,7 +156,8 @@ impl Backlog {
     }
 
     fn timed<R>(&self, sign: i64, body: impl FnOnce() -> R) -> R {
-        let (start, result) = (Instant::now(), body());
+        let start = Instant::now();
+        let result = body();
         self.lanes[LANE.get()].extra.fetch_add(sign * start.elapsed().as_nanos() as i64, Relaxed);
         result
     }
@@ -241,7 +242,8 @@ impl Pool {
             closed: AtomicBool::new(false),
         });
         for lane in 1..threads {
-            let (backlog, name) = (backlog.clone(), format!("compute-{lane}"));
+            let backlog = backlog.clone();
+            let name = format!("compute-{lane}");
             // Results do not depend on the workers, so one that the system refuses is not an error.
             let _ = thread::Builder::new().name(name).spawn(move || backlog.work(lane));
         }

@@ -3,7 +3,7 @@
 use crate::account::{Draw, Meter};
 use crate::event::Kind;
 use crate::observation::Observed;
-use crate::totals::Demand;
+use crate::scope::slow_faults;
 use crate::{Account, Activity, Metric, Parcel, Scope, Span, Time, Timeline, Traced, Use};
 
 /// A battery that has more than this left is looked at again halfway to its end. Bookings bring
@@ -34,9 +34,25 @@ impl Scope<'_> {
     /// Books `duration` on the node's CPU at `watts`, after any work already booked, and returns
     /// how long from now it will end. A slowed CPU takes longer over the same energy.
     pub fn work(&mut self, duration: Time, watts: f64) -> Time {
-        let from = self.node.hardware().meter.cpu_free().max(self.now);
-        let lag = self.node.hardware().cpu_lag;
-        self.book(Activity::Computing, from, duration, watts, 1.0 + lag) - self.now
+        let (from, stretch) = self.cpu_state();
+        self.book(Activity::Computing, from, duration, watts, stretch) - self.now
+    }
+
+    /// What [`Scope::work`] would return for `duration`, without booking it or counting a fault's hit.
+    pub fn time_for(&mut self, duration: Time) -> Time {
+        let (from, stretch) = self.cpu_state();
+        let slowdown: f64 =
+            slow_faults(self.setting, self.id, self.now).map(|slow| slow.1).product();
+        end_of(from, duration * (stretch * slowdown)) - self.now
+    }
+
+    /// When the CPU can take more work, and how many times longer than stated its speed makes that.
+    #[inline]
+    fn cpu_state(&self) -> (Time, f64) {
+        match &self.node.hardware {
+            Some(hardware) => (hardware.meter.cpu_free().max(self.now), 1.0 + hardware.cpu_lag),
+            None => (self.now, 1.0),
+        }
     }
 
     /// Makes later [`Scope::work`] run at `factor` times its stated speed, until a crash.
@@ -112,12 +128,29 @@ impl Scope<'_> {
             return from;
         }
         let stretch = stretch * self.slowdown();
-        // An end that never comes would make the draw a carrier.
-        let until = (from + duration * stretch).min(Time::NEVER - Time::from_nanos(1));
-        let draw = Draw { from, until, watts: watts / stretch, activity };
-        self.change_draws(|meter| meter.add(draw));
+        let until = end_of(from, duration * stretch);
+        self.add_draw(Draw { from, until, watts: watts / stretch, activity });
         self.trace(Traced::Busy { activity, from, until }, None);
         until
+    }
+
+    /// Settles the account up to now, and adds a draw in the place of any idling.
+    #[inline(never)]
+    fn add_draw(&mut self, draw: Draw) {
+        self.settle(true);
+        let meter = &mut self.node.hardware().meter;
+        if let Some(lines) = self.group.energy_lines {
+            self.out.spend(lines, draw.activity.into(), draw.from..draw.until, draw.watts);
+            let idle_w = self.group.supply.idle_w;
+            if idle_w > 0.0 {
+                for (from, until) in meter.idle_times() {
+                    let displaced = from.max(draw.from)..until.min(draw.until);
+                    self.out.spend(lines, Use::Idling, displaced, -idle_w);
+                }
+            }
+        }
+        meter.add(draw);
+        self.watch_battery();
     }
 
     /// Settles the account up to now, and lets `change` alter what is drawn from now on.
@@ -165,14 +198,10 @@ impl Scope<'_> {
     /// Adds all that the node is due to draw to its group's totals, or with a `sign` of -1 takes it back.
     #[inline]
     fn tell_demand(&mut self, sign: f64) {
-        let Some(gauge) = self.group.gauge else { return };
+        let Some(lines) = self.group.energy_lines else { return };
         let meter = &self.node.hardware().meter;
         let mut tell = |purpose: Use, from: Time, until: Time, watts: f64| {
-            let from = from.max(self.now);
-            if watts > 0.0 && from < until {
-                let demand = Demand { gauge, purpose, from, until, watts: sign * watts };
-                self.out.observe(self.now, self.id, Observed::Demand(demand));
-            }
+            self.out.spend(lines, purpose, from.max(self.now)..until, sign * watts);
         };
         for draw in &meter.draws {
             tell(draw.activity.into(), draw.from, draw.until, draw.watts);
@@ -217,6 +246,12 @@ impl Scope<'_> {
         self.show_outage(Time::NEVER);
         true
     }
+}
+
+/// An end that never comes would make a draw a carrier.
+#[inline]
+fn end_of(from: Time, duration: Time) -> Time {
+    (from + duration).min(Time::NEVER - Time::from_nanos(1))
 }
 
 impl Draw {

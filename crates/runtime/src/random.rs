@@ -19,7 +19,9 @@ pub const fn mix(state: u64, value: u64) -> u64 {
 /// A name as a number (FNV-1a).
 #[inline]
 pub const fn key(name: &str) -> u64 {
-    let (bytes, mut hash, mut i) = (name.as_bytes(), 0xcbf2_9ce4_8422_2325_u64, 0);
+    let bytes = name.as_bytes();
+    let mut hash = 0xcbf2_9ce4_8422_2325_u64;
+    let mut i = 0;
     while i < bytes.len() {
         hash = (hash ^ bytes[i] as u64).wrapping_mul(0x100_0000_01b3);
         i += 1;

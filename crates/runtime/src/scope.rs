@@ -90,7 +90,7 @@ impl Scope<'_> {
     }
 
     /// The behaviour fault of type `T` that is in force on this node. Finding one counts as a hit.
-    pub fn affliction<T: Clone + 'static>(&mut self) -> Option<T> {
+    pub fn misbehaviour<T: Clone + 'static>(&mut self) -> Option<T> {
         let mut faults = self.setting.faults.iter().filter(|fault| fault.hits(self.id, self.now));
         faults.find_map(|fault| {
             let Effect::Behave(behaviour) = &fault.effect else { return None };
@@ -104,13 +104,9 @@ impl Scope<'_> {
     #[inline]
     pub fn slowdown(&mut self) -> f64 {
         let mut slowdown = 1.0;
-        for fault in self.setting.faults.iter() {
-            if let Effect::Slow(factor) = fault.effect
-                && fault.hits(self.id, self.now)
-            {
-                self.out.tally.hit(fault.number, 1);
-                slowdown *= factor;
-            }
+        for (fault, factor) in slow_faults(self.setting, self.id, self.now) {
+            self.out.tally.hit(fault, 1);
+            slowdown *= factor;
         }
         slowdown
     }
@@ -120,7 +116,8 @@ impl Scope<'_> {
         self.observe(Observed::Record(metric, value));
     }
 
-    /// Logs the present value of an energy total that the cast [follows](crate::Cast::follow).
+    /// Logs the present value of a total of [bytes](crate::Cast::total_sent), or of one of energy
+    /// that the cast [follows](crate::Cast::follow).
     pub fn record_total(&mut self, total: Metric) {
         self.observe(Observed::Reading(total.logged(true)));
     }
@@ -150,7 +147,7 @@ impl Scope<'_> {
 
     /// States a fact for the [`Monitor`](crate::Monitor)s of its type.
     pub fn fact<F: Send + 'static>(&mut self, fact: F) {
-        self.observe(Observed::Fact(Box::new(fact)));
+        self.observe(Observed::Fact(Box::new(fact), self.port));
     }
 
     /// Fails the run. `cause` is a short name for this kind of failure, such as "divergence".
@@ -174,4 +171,17 @@ impl Scope<'_> {
     pub(crate) fn trace(&mut self, what: Traced, parcel: Option<&Parcel>) {
         self.out.trace(self.setting, self.now, self.id, what, parcel);
     }
+}
+
+/// The number and the factor of each `slow` fault that is in force on a node.
+#[inline]
+pub(crate) fn slow_faults(
+    setting: &Setting,
+    id: AgentId,
+    now: Time,
+) -> impl Iterator<Item = (usize, f64)> {
+    setting.faults.iter().filter_map(move |fault| match fault.effect {
+        Effect::Slow(factor) if fault.hits(id, now) => Some((fault.number, factor)),
+        _ => None,
+    })
 }

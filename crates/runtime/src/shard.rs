@@ -3,7 +3,7 @@
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
-use crate::baton::{Inbox, Reports};
+use crate::dispatch::{Inbox, Reports};
 use crate::event::{Event, Kind};
 use crate::fault::Armed;
 use crate::layout::Layout;
@@ -16,11 +16,13 @@ use crate::queue::Queue;
 use crate::{AgentId, Parcel, Time, TraceFilter, prefetch};
 
 /// What every host reads during a window. The supervisor replaces it when the faults change.
+#[derive(Clone)]
 pub(crate) struct Setting {
     pub layout: Arc<Layout>,
     pub faults: Vec<Armed>,
     pub backlog: Option<Arc<Backlog>>,
     pub timeline: bool,
+    pub encode_messages: bool,
     pub trace: Option<TraceFilter>,
 }
 
@@ -32,6 +34,8 @@ pub(crate) struct Shard {
     pub out: Outbox,
     /// The time of the last event that it handled.
     pub latest: Time,
+    /// How much of each count that a condition names has been recorded.
+    pub recorded: Vec<u64>,
 }
 
 impl Shard {
@@ -43,7 +47,8 @@ impl Shard {
                 .as_ref()
                 .unwrap_or_else(|| panic!("{} has addresses but was never added", part.name));
             let group = layout.groups[part.group].group;
-            let (first, end) = (here_below(group.first), here_below(group.first + group.count));
+            let first = here_below(group.first);
+            let end = here_below(group.first + group.count);
             (first < end).then(|| (first, column(end - first)))
         });
         let may_go_down = layout.may_go_down.iter().skip(host as usize).step_by(hosts as usize);
@@ -61,9 +66,11 @@ impl Shard {
                 queue: Queue::new(layout.window),
                 mail: Vec::new(),
                 observations: Vec::new(),
+                spendings: Vec::new(),
                 tally: Default::default(),
             },
             latest: Time::ZERO,
+            recorded: vec![0; layout.counters.len()],
         }
     }
 
@@ -73,7 +80,7 @@ impl Shard {
     }
 
     pub fn ids(&self) -> impl Iterator<Item = AgentId> + use<> {
-        let (host, hosts) = (self.out.host, self.out.hosts);
+        let Outbox { host, hosts, .. } = self.out;
         (0..self.nodes.len() as u32).map(move |place| AgentId(place * hosts + host))
     }
 
@@ -131,9 +138,11 @@ impl Shard {
             events.iter().zip(0..).map(|(event, at)| u64::from(event.parcel.to.0) << 32 | at);
         let mut keys: Vec<u64> = keys.collect();
         keys.sort_unstable();
-        let (node_of, place_of) = (|key| AgentId((key >> 32) as u32), |key| key as u32 as usize);
+        let node_of = |key| AgentId((key >> 32) as u32);
+        let place_of = |key| key as u32 as usize;
         let mut events: Vec<_> = events.into_iter().map(Some).collect();
-        let (mut far, mut near) = (keys.iter().skip(2 * AHEAD), keys.iter().skip(AHEAD));
+        let mut far = keys.iter().skip(2 * AHEAD);
+        let mut near = keys.iter().skip(AHEAD);
         for of_one_node in keys.chunk_by(|&a, &b| node_of(a) == node_of(b)) {
             for &key in far.by_ref().take(of_one_node.len()) {
                 prefetch(&events[place_of(key)]);
@@ -156,7 +165,7 @@ impl Shard {
         if let Some(port) = layout.ports.get(usize::from(port)) {
             let (column, slot) = self.column(port.part, to);
             column.prefetch(slot);
-            if bytes > 0 || matches!(event.kind, Kind::Local(_)) {
+            if bytes > 0 || matches!(event.kind, Kind::Local(_) | Kind::Timer { .. }) {
                 prefetch(layout.groups[port.group].link(to));
             }
         }

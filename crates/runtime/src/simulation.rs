@@ -7,13 +7,13 @@ use std::sync::Arc;
 use crate::codec::{self, Mode};
 use crate::control::Control;
 use crate::engine::Engine;
-use crate::hosts::{self, Troupe};
+use crate::hosts::{self, RunState};
 use crate::layout::Layout;
 use crate::node::Node;
 use crate::part::Column;
 use crate::pool::Pool;
 use crate::shard::{Setting, Shard};
-use crate::totals::Total;
+use crate::totals::{Resource, Total};
 use crate::{
     Account, Agent, AgentId, Cast, Deferred, FaultRecord, Group, Job, Metric, Metrics, Monitor,
     Pulse, Roster, Status, Supply, Tally, Time, Timeline, TraceEvent, TraceFilter, Use,
@@ -46,12 +46,17 @@ pub struct Options {
     pub timeline: bool,
     /// Which events to keep as a trace.
     pub trace: Option<TraceFilter>,
+    /// Whether to encode every message between nodes and hand its receiver what the bytes decode
+    /// to. This slow check fails the run if a job's result has another size than was promised, or
+    /// if a message holds a [`Fixed`](crate::Fixed). A receiver that reads what never travelled,
+    /// such as a [`Local`](crate::Local), changes the digest.
+    pub encode_messages: bool,
 }
 
 /// A run of a [`Cast`].
 pub struct Simulation {
     /// `None` only while the actors have it.
-    troupe: Option<Troupe>,
+    state: Option<RunState>,
     threads: usize,
     pool: Pool,
 }
@@ -60,7 +65,8 @@ impl Simulation {
     /// Places the cast on hosts, at time zero.
     pub fn new(mut cast: Cast, options: Options) -> Self {
         assert!(cast.faults.len() <= usize::from(u16::MAX), "a run has at most 65,535 faults");
-        let (threads, nodes) = (options.threads.max(1), cast.roster().count());
+        let threads = options.threads.max(1);
+        let nodes = cast.roster().count();
         let hosts = match options.placement {
             // Every host may have mail for every other in each window, which the supervisor sorts.
             Placement::Auto if nodes > 256 => threads.min((nodes / 250).isqrt()),
@@ -71,15 +77,22 @@ impl Simulation {
         cast.complete();
         let (control, layout) =
             Control::new(cast, options.trace.as_ref().map_or(0, |filter| filter.keep));
-        let (layout, pool) = (Arc::new(layout), Pool::new(threads));
+        let layout = Arc::new(layout);
+        let pool = Pool::new(threads);
         let numbers: Vec<u32> = (0..hosts as u32).collect();
         let shards =
             in_parallel(numbers, threads, nodes, |host| Shard::new(&layout, host, hosts as u32));
-        let Options { timeline, trace, .. } = options;
-        let setting =
-            Setting { layout, faults: Vec::new(), backlog: pool.backlog.clone(), timeline, trace };
+        let Options { timeline, trace, encode_messages, .. } = options;
+        let setting = Setting {
+            layout,
+            faults: Vec::new(),
+            backlog: pool.backlog.clone(),
+            timeline,
+            encode_messages,
+            trace,
+        };
         Simulation {
-            troupe: Some(Troupe { engine: Engine::new(control, setting, hosts), shards }),
+            state: Some(RunState { engine: Engine::new(control, setting, hosts), shards }),
             threads,
             pool,
         }
@@ -98,9 +111,9 @@ impl Simulation {
         &mut self,
         go_on: impl FnMut(&Pulse) -> bool + Send + 'static,
     ) -> Option<Status> {
-        let troupe = self.troupe.take().expect("an earlier stretch of this run panicked");
-        let (troupe, status) = hosts::perform(troupe, self.threads, Box::new(go_on));
-        self.troupe = Some(troupe);
+        let state = self.state.take().expect("an earlier stretch of this run panicked");
+        let (state, status) = hosts::perform(state, self.threads, Box::new(go_on));
+        self.state = Some(state);
         status
     }
 
@@ -114,7 +127,7 @@ impl Simulation {
     /// Makes the rest of the run a [probe](Simulation::probe). It ends in [`Status::TimeUp`] again
     /// if a fault that lifts only much later leaves the question open.
     pub fn begin_probe(&mut self) {
-        self.troupe_mut().engine.control.probe();
+        self.state_mut().engine.control.probe();
     }
 
     /// The watched families that have not finished, or in a probe have not shown progress.
@@ -122,7 +135,7 @@ impl Simulation {
         self.control().unfinished()
     }
 
-    /// Each energy [total](Cast::total), summed from the nodes' accounts.
+    /// Each [total](Cast::total) as of now. Those of energy are summed from the nodes' accounts.
     pub fn totals(&self) -> Vec<(Metric, f64)> {
         let mut spent_by_group = BTreeMap::new();
         let sum = |group| {
@@ -132,9 +145,13 @@ impl Simulation {
             self.accounts(group).fold([0.0; 3], add)
         };
         let read = |total: &Total| {
+            let Resource::Energy(uses) = total.resource else {
+                let bytes = self.followed_total(total.metric.name);
+                return (total.metric, bytes.expect("every total of bytes is followed"));
+            };
             let spent =
                 spent_by_group.entry(total.group.number).or_insert_with(|| sum(total.group));
-            (total.metric, total.uses.iter().map(|&purpose| spent[purpose as usize]).sum())
+            (total.metric, uses.iter().map(|&purpose| spent[purpose as usize]).sum())
         };
         self.control().defined_totals.iter().map(read).collect()
     }
@@ -145,24 +162,24 @@ impl Simulation {
         self.control().total_now(name)
     }
 
-    pub(crate) fn troupe(&self) -> &Troupe {
-        self.troupe.as_ref().expect("an earlier stretch of this run panicked")
+    pub(crate) fn state(&self) -> &RunState {
+        self.state.as_ref().expect("an earlier stretch of this run panicked")
     }
 
-    pub(crate) fn troupe_mut(&mut self) -> &mut Troupe {
-        self.troupe.as_mut().expect("an earlier stretch of this run panicked")
+    pub(crate) fn state_mut(&mut self) -> &mut RunState {
+        self.state.as_mut().expect("an earlier stretch of this run panicked")
     }
 
     fn control(&self) -> &Control {
-        &self.troupe().engine.control
+        &self.state().engine.control
     }
 
     fn layout(&self) -> &Layout {
-        &self.troupe().engine.setting.layout
+        &self.state().engine.setting.layout
     }
 
     pub(crate) fn shard(&self, id: AgentId) -> &Shard {
-        let shards = &self.troupe().shards;
+        let shards = &self.state().shards;
         &shards[id.0 as usize % shards.len()]
     }
 
@@ -195,7 +212,7 @@ impl Simulation {
     /// The timeline, if [`Options::timeline`] asked for one.
     pub fn timeline(&self) -> Timeline {
         let mut timeline = self.control().known.timeline.clone();
-        let groups = self.roster().groups().filter(|_| self.troupe().engine.setting.timeline);
+        let groups = self.roster().groups().filter(|_| self.state().engine.setting.timeline);
         for id in groups.flat_map(|(_, group)| group.ids().take(Timeline::LANES)) {
             let draws = self.node(id).hardware.iter().flat_map(|hardware| &hardware.meter.draws);
             let spans = draws.filter_map(|draw| draw.span(id, self.now()));
@@ -217,7 +234,7 @@ impl Simulation {
     /// The counts of events, messages and hits.
     pub fn tally(&self) -> Tally {
         let mut total = Tally::default();
-        self.troupe().shards.iter().for_each(|shard| total.add(&shard.out.tally));
+        self.state().shards.iter().for_each(|shard| total.add(&shard.out.tally));
         total
     }
 
@@ -306,8 +323,9 @@ impl Simulation {
 
     /// A hash of every event handled, every metric and every node's state.
     pub fn digest(&mut self) -> String {
-        let (layout, threads) = (self.troupe().engine.setting.layout.clone(), self.threads);
-        let shards = self.troupe_mut().shards.iter_mut().collect();
+        let layout = self.state().engine.setting.layout.clone();
+        let threads = self.threads;
+        let shards = self.state_mut().shards.iter_mut().collect();
         // A sum, so that the placement does not matter.
         let sums = in_parallel(shards, threads, layout.roster.count(), |shard: &mut Shard| {
             let mut bytes = Vec::new();
@@ -336,7 +354,8 @@ fn in_parallel<T: Send, R: Send>(
     if threads == 1 || nodes < 10_000 {
         return items.into_iter().map(map).collect();
     }
-    let (share, mut items) = (items.len().div_ceil(threads), items.into_iter());
+    let share = items.len().div_ceil(threads);
+    let mut items = items.into_iter();
     std::thread::scope(|scope| {
         let shares = (0..threads).map(|_| items.by_ref().take(share).collect::<Vec<_>>());
         let workers: Vec<_> = shares

@@ -1,9 +1,11 @@
 //! A paused run as bytes, in a form that does not depend on the placement.
 
+use crate::codec::{self, Mode};
 use crate::event::Event;
+use crate::hosts::RunState;
 use crate::layout::Layout;
 use crate::shard::Shard;
-use crate::{AgentId, Simulation, codec};
+use crate::{AgentId, Simulation};
 
 impl Shard {
     /// Appends a node's state, with its parts and their disks.
@@ -34,9 +36,9 @@ impl Simulation {
     /// Appends the whole state of the run to `out`. Each shared value is stored once, and each job
     /// as its data or its result.
     pub fn save(&self, out: &mut Vec<u8>) {
-        let (engine, shards) = (&self.troupe().engine, &self.troupe().shards);
+        let RunState { engine, shards } = self.state();
         let layout = &engine.setting.layout;
-        codec::in_snapshot(layout.clone(), None, || {
+        codec::with_table(Mode::Snapshot, layout.clone(), None, || {
             codec::encode_into(&(engine.started, &engine.control.known, self.tally()), out);
             engine.control.monitors.iter().for_each(|monitor| monitor.save(out));
             for id in (0..layout.roster.count() as u32).map(AgentId) {
@@ -53,11 +55,13 @@ impl Simulation {
     /// Takes up the state that [`Simulation::save`] wrote. This simulation must be new, from the
     /// same cast and the same build; its options may differ.
     pub fn restore(&mut self, mut bytes: &[u8]) -> Result<(), codec::Error> {
-        let crate::hosts::Troupe { engine, shards } = self.troupe_mut();
+        let RunState { engine, shards } = self.state_mut();
         let layout = engine.setting.layout.clone();
-        codec::in_snapshot(layout.clone(), engine.setting.backlog.clone(), || {
+        codec::with_table(Mode::Snapshot, layout.clone(), engine.setting.backlog.clone(), || {
             (engine.started, engine.control.known, shards[0].out.tally) =
                 codec::decode(&mut bytes)?;
+            let counts = layout.counters.iter().map(|(_, count)| count(&shards[0].out.tally));
+            shards[0].recorded = counts.collect();
             engine.control.monitors.iter_mut().try_for_each(|monitor| monitor.load(&mut bytes))?;
             let hosts = shards.len();
             for id in (0..layout.roster.count() as u32).map(AgentId) {

@@ -61,7 +61,8 @@ impl<T: Clone> Shared<T> {
         }
         let Holder::Direct(contents) = &mut self.0 else { unreachable!("just made direct") };
         let contents = Arc::get_mut(contents).expect("just made the only holder");
-        (contents.bytes, contents.hash) = Default::default();
+        contents.bytes = OnceLock::new();
+        contents.hash = OnceLock::new();
         &mut contents.value
     }
 }
@@ -98,7 +99,7 @@ impl<T: Serialize + Send + Sync + 'static> Serialize for Shared<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Contents { value, bytes, hash } = &**self.contents();
         match codec::mode() {
-            Mode::Plain => value.serialize(serializer),
+            Mode::Plain | Mode::Wire => value.serialize(serializer),
             Mode::Measure => {
                 codec::declare(*bytes.get_or_init(|| codec::wire_bytes(value)), serializer)
             }
@@ -117,6 +118,31 @@ impl<'de, T: DeserializeOwned + Send + Sync + 'static> Deserialize<'de> for Shar
                 codec::load_once(deserializer, Contents::new).map(Holder::Direct).map(Shared)
             }
             _ => T::deserialize(deserializer).map(Shared::new),
+        }
+    }
+}
+
+/// A part of a job's output that stays on the node that ran the job, such as a trainer's own state.
+///
+/// Snapshots keep it. It takes no bytes on the wire, so another node must not read it: under
+/// [`Options::encode_messages`](crate::Options::encode_messages) that node gets the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Local<T>(pub T);
+
+impl<T: Serialize> Serialize for Local<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match codec::mode() {
+            Mode::Measure | Mode::Wire => serializer.serialize_unit(),
+            Mode::Plain | Mode::Digest | Mode::Snapshot => self.0.serialize(serializer),
+        }
+    }
+}
+
+impl<'de, T: Default + Deserialize<'de>> Deserialize<'de> for Local<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match codec::mode() {
+            Mode::Wire => <()>::deserialize(deserializer).map(|()| Local::default()),
+            _ => T::deserialize(deserializer).map(Local),
         }
     }
 }
@@ -141,7 +167,8 @@ mod tests {
     #[test]
     fn changing_a_value_leaves_its_other_holders_alone() {
         let mut first = Shared::new(vec![1]);
-        let (mut apart, kept) = (first.apart(), first.apart().clone());
+        let mut apart = first.apart();
+        let kept = first.apart().clone();
         apart.make_mut().push(2);
         first.make_mut().push(3);
         assert_eq!([&first[..], &apart, &kept], [&[1, 3][..], &[1, 2], &[1]]);

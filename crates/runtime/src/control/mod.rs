@@ -12,10 +12,10 @@ use self::verdict::Watch;
 use crate::layout::Layout;
 use crate::monitor::AnyMonitor;
 use crate::observation::{Observation, Observed};
-use crate::totals::{Followed, Gauges, Total};
+use crate::totals::{Followed, Gauges, Spending, Total};
 use crate::{
-    AgentId, Cast, Condition, Failure, Fault, FaultRecord, Fold, Metric, Metrics, Status, Stop,
-    Time, Timeline, TraceEvent, Trigger,
+    AgentId, Cast, Condition, Failure, Fault, FaultRecord, Findings, Fold, Metric, Metrics, Status,
+    Stop, Time, Timeline, TraceEvent, Trigger,
 };
 
 /// All that the supervisor has learned, which a snapshot stores.
@@ -94,23 +94,27 @@ impl Control {
     }
 
     pub fn total_now(&self, name: &str) -> Option<f64> {
-        let mut gauges = self.known.gauges.clone();
-        while gauges.advance(&self.totals, self.known.now).is_some() {}
-        Some(gauges.joules(self.total(name)?, self.known.now))
+        Some(self.known.gauges.peek(self.total(name)?, self.known.now))
     }
 
-    /// Moves the energy totals on to `end`. If one passes a bound first, acts on that and says so.
+    /// Takes what a host's nodes are due to spend.
+    #[inline]
+    pub fn list(&mut self, spendings: &mut Vec<Spending>) {
+        self.known.gauges.listed.append(spendings);
+    }
+
+    /// Moves the totals on to `end`. If one passes a bound first, acts on that and says so.
     fn passes_a_bound(&mut self, end: Time) -> bool {
         let passed = self.known.gauges.advance(&self.totals, end);
         passed
-            .map(|(at, metric, joules)| self.record(at, AgentId::SUPERVISOR, &metric, joules))
+            .map(|(at, metric, amount)| self.record(at, AgentId::SUPERVISOR, &metric, amount))
             .is_some()
     }
 
     fn record_total(&mut self, at: Time, agent: AgentId, metric: &Metric) {
         while self.passes_a_bound(at) {}
         if let Some(total) = self.total(metric.name) {
-            self.record(at, agent, metric, self.known.gauges.joules(total, at));
+            self.record(at, agent, metric, self.known.gauges.amount(total, at));
         }
     }
 
@@ -121,40 +125,43 @@ impl Control {
         }
     }
 
+    /// Acts on a window's observations, once all its spendings are listed.
     pub fn absorb(&mut self, observations: &mut Vec<Observation>) {
         observations.sort_by_key(Observation::key);
+        let has_bounds = self.known.gauges.has_bounds();
         for Observation { at, agent, what } in observations.drain(..) {
-            match what {
-                Observed::Record(metric, value) => self.record(at, agent, &metric, value),
-                Observed::Demand(demand) => {
-                    while self.passes_a_bound(at) {}
-                    self.known.gauges.add(at, demand);
-                }
-                Observed::Reading(metric) => self.record_total(at, agent, &metric),
-                Observed::Excuse(until) => self.known.last_lift = self.known.last_lift.max(until),
-                Observed::Progress(family) => self.note_progress(at, family, None),
-                Observed::Finished(family, port) => {
-                    self.note_progress(at, family, Some((agent, port)))
-                }
-                Observed::Claim(role) => drop(self.known.roles.insert(role.to_owned(), agent)),
-                Observed::Fact(fact) => self.judge(at, agent, &*fact),
-                Observed::Failure { cause, detail } => {
-                    self.fail(Failure {
-                        at,
-                        agents: vec![agent],
-                        cause: cause.to_owned(),
-                        invariant: false,
-                        detail,
-                    });
-                }
-                Observed::Span(span) => self.known.timeline.add_span(span),
-                Observed::Off { until } => self.known.timeline.add_outage(agent, at..until),
-                Observed::Mark(label) => self.known.timeline.add_mark(at, agent, label),
-                Observed::Trace(event) => {
-                    self.known.trace.push_back(*event);
-                    if self.known.trace.len() > self.trace_limit {
-                        self.known.trace.pop_front();
-                    }
+            while has_bounds && self.passes_a_bound(at) {}
+            self.act_on(at, agent, what);
+        }
+        self.known.gauges.shorten(self.known.now);
+    }
+
+    #[inline]
+    fn act_on(&mut self, at: Time, agent: AgentId, what: Observed) {
+        match what {
+            Observed::Record(metric, value) => self.record(at, agent, &metric, value),
+            Observed::Reading(metric) => self.record_total(at, agent, &metric),
+            Observed::Excuse(until) => self.known.last_lift = self.known.last_lift.max(until),
+            Observed::Progress(family) => self.note_progress(at, family, None),
+            Observed::Finished(family, port) => self.note_progress(at, family, Some((agent, port))),
+            Observed::Claim(role) => drop(self.known.roles.insert(role.to_owned(), agent)),
+            Observed::Fact(fact, port) => self.judge(at, agent, port, &*fact),
+            Observed::Failure { cause, detail } => {
+                self.fail(Failure {
+                    at,
+                    agents: vec![agent],
+                    cause: cause.to_owned(),
+                    invariant: false,
+                    detail,
+                });
+            }
+            Observed::Span(span) => self.known.timeline.add_span(span),
+            Observed::Off { until } => self.known.timeline.add_outage(agent, at..until),
+            Observed::Mark(label) => self.known.timeline.add_mark(at, agent, label),
+            Observed::Trace(event) => {
+                self.known.trace.push_back(*event);
+                if self.known.trace.len() > self.trace_limit {
+                    self.known.trace.pop_front();
                 }
             }
         }
@@ -179,15 +186,19 @@ impl Control {
         }
     }
 
-    fn judge(&mut self, at: Time, agent: AgentId, fact: &dyn std::any::Any) {
-        let broken =
-            self.monitors.iter_mut().filter_map(|monitor| monitor.see(at, agent, fact).err());
+    fn judge(&mut self, at: Time, agent: AgentId, port: u16, fact: &dyn std::any::Any) {
+        let mut findings = Findings::new(port);
+        let broken = self
+            .monitors
+            .iter_mut()
+            .filter_map(|monitor| monitor.see(at, agent, fact, &mut findings).err());
         if let Some(violation) = broken.reduce(|first, _| first) {
             let mut agents = vec![agent];
             agents.extend(violation.agents.into_iter().filter(|&other| other != agent));
             let cause = violation.invariant.to_owned();
             self.fail(Failure { at, agents, cause, invariant: true, detail: violation.detail });
         }
+        findings.made.into_iter().for_each(|finding| self.act_on(at, agent, finding));
     }
 
     fn fail(&mut self, failure: Failure) {
@@ -199,10 +210,11 @@ impl Control {
         let known = &mut self.known;
         let number = (0..known.due.len())
             .find(|&n| known.due[n] < end && (with_roles || self.faults[n].roles.is_empty()))?;
-        let (fault, from) =
-            (&self.faults[number], std::mem::replace(&mut known.due[number], Time::NEVER));
+        let fault = &self.faults[number];
+        let from = std::mem::replace(&mut known.due[number], Time::NEVER);
         let holders = fault.roles.iter().filter_map(|role| known.roles.get(role).copied());
-        let (targets, until) = (fault.targets.iter().chain(holders).collect(), from + fault.lasts);
+        let targets = fault.targets.iter().chain(holders).collect();
+        let until = from + fault.lasts;
         known.records[number] = Some(FaultRecord { from, until, targets });
         if until != Time::NEVER {
             known.last_lift = known.last_lift.max(until);

@@ -105,11 +105,17 @@ impl Control {
         });
     }
 
+    /// How the run ends, if anything but its stop time has decided that.
+    pub fn decided(&self) -> Option<&Status> {
+        let status = self.known.verdict.as_ref().map(|(_, status)| status);
+        status.filter(|status| **status != Status::TimeUp)
+    }
+
     /// When and why the run ends, unless something happens before that.
     fn outlook(&self) -> (Time, Status) {
         let known = &self.known;
         let mut end = known.verdict.clone().unwrap_or((Time::NEVER, Status::Completed));
-        if known.verdict.as_ref().is_some_and(|(_, status)| *status != Status::TimeUp) {
+        if self.decided().is_some() {
             return end;
         }
         if let Some(began) = self.probe_began {
@@ -130,8 +136,7 @@ impl Control {
         loop {
             let next = self.known.due.iter().copied().fold(next_event, Time::min);
             let (end, status) = self.outlook();
-            let is_decided = !matches!(self.known.verdict, None | Some((_, Status::TimeUp)));
-            let quietest = self.quietest().filter(|_| !is_decided);
+            let quietest = self.quietest().filter(|_| self.decided().is_none());
             let stalls_at = quietest.map_or(Time::NEVER, |watch| {
                 let deadline = watch.progressed.max(self.known.last_lift) + self.stop.patience;
                 if next == Time::NEVER { self.known.now } else { deadline }
@@ -144,6 +149,10 @@ impl Control {
             let is_gauged = steady_until != Time::NEVER && self.known.gauges.has_bounds();
             if is_gauged && self.passes_a_bound(steady_until) {
                 continue;
+            }
+            if next == Time::NEVER {
+                // Cancelled timers leave the clock alone, but the totals may have moved up to them.
+                self.known.now = self.known.now.max(self.known.gauges.reached().min(end));
             }
             if let Some(stall) = stall {
                 // The last window may have run past the deadline.
@@ -162,7 +171,7 @@ impl Control {
         }
     }
 
-    /// Reads the goal at `time` if it is an energy total, and says whether it has come nearer.
+    /// Reads the goal at `time` if it is a total, and says whether it has come nearer.
     fn spends_towards_goal(&mut self, time: Time) -> bool {
         let total = self.stop.goal().and_then(|goal| self.total(&goal.metric));
         let Some(metric) = total.map(|total| total.metric) else { return false };

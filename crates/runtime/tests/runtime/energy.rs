@@ -101,6 +101,23 @@ fn slowness_lengthens_the_time_and_leaves_the_energy() {
 }
 
 #[test]
+fn time_for_foretells_work_and_leaves_no_trace() {
+    let (mut cast, group) = cast(1, |_, _, cx| {
+        cx.set_speed(2.0);
+        // 100 ms at twice the speed, three times slower, and then the same behind it.
+        assert_eq!(cx.time_for(ms(100)), ms(150));
+        assert_eq!(cx.work(ms(100), 1.0), ms(150));
+        assert_eq!([cx.time_for(ms(100)), cx.time_for(ms(100))], [ms(300); 2]);
+    });
+    cast.faults.push(fault(Effect::Slow(3.0), group.id(0), Time::ZERO, Time::NEVER));
+    cast.stop.time = ms(1_000);
+    let (simulation, status) = run(cast);
+    assert_eq!(status, Status::TimeUp);
+    assert_eq!(simulation.tally().hits(0), 1);
+    assert_eq!(simulation.account(group.id(0)).computing, ms(150));
+}
+
+#[test]
 fn no_network_fault_reaches_the_account() {
     let delay = Effect::Delay(ms(5), ms(9));
     for effect in [Effect::Loss(1.0), Effect::Duplicate(1.0), Effect::Corrupt(1.0), delay] {

@@ -125,11 +125,11 @@ fn a_condition_starts_a_fault_on_a_role_one_latency_later() {
 }
 
 #[test]
-fn a_part_reads_its_affliction_only_while_it_lasts() {
+fn a_part_reads_its_misbehaviour_only_while_it_lasts() {
     let (mut cast, group) = cast(1, |cue, peers, cx| match cue {
         None => (0..3).for_each(|tick| cx.after(ms(10 * tick), Cue::Tick(0))),
         Some(Cue::Tick(_)) => {
-            let number = cx.affliction::<u32>().unwrap_or(0);
+            let number = cx.misbehaviour::<u32>().unwrap_or(0);
             cx.send(peers.at(0), note(number));
         }
         Some(_) => {}

@@ -18,8 +18,8 @@ impl Job for Count {
         1 + self.0.iter().map(|input| *input.get()).sum::<u32>()
     }
 
-    fn wire_bytes(&self) -> u64 {
-        1_000
+    fn wire_bytes(&self) -> Option<u64> {
+        Some(1_000)
     }
 }
 

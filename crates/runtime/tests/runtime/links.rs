@@ -144,3 +144,25 @@ fn each_queue_has_a_bound_and_counts_what_it_drops() {
         assert_eq!(simulation.tally().dropped as usize, 100 - arrive);
     }
 }
+
+#[test]
+fn a_capped_transfer_follows_each_change_of_either_ends_cap() {
+    // 8,000 bits: half in the first second, none in the next, and the rest in half a second.
+    let bps_at = |now: Time| match now.nanos() / 1_000_000_000 {
+        0 => (4e3, ms(1_000)),
+        1 => (0.0, ms(2_000)),
+        _ => (8e3, Time::NEVER),
+    };
+    for capped in [0, 1] {
+        let (mut cast, group) = cast(2, |cue, peers, cx| {
+            if cue.is_none() && cx.index() == 0 {
+                cx.send(peers.at(1), of_bytes(1_000));
+            }
+        });
+        cast.cap_rates(group, move |index, now| {
+            let (bps, until) = if index == capped { bps_at(now) } else { (1e9, Time::NEVER) };
+            edgetwin_runtime::RateCaps { up_bps: bps, down_bps: bps, until }
+        });
+        assert_eq!(heard(&run(cast).0, 1)[0].0, ms(2_510));
+    }
+}

@@ -2,8 +2,13 @@
 
 mod energy;
 mod faults;
+mod harness;
 mod jobs;
 mod links;
+mod monitors;
 mod repeatability;
 mod stage;
 mod stopping;
+mod timers;
+mod totals;
+mod wire;

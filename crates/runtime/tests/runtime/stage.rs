@@ -60,6 +60,16 @@ impl Monitor for Heard {
     }
 }
 
+/// A timer that comes as the note with its number.
+#[derive(Hash)]
+pub struct Timer(pub u32);
+
+impl From<Timer> for Cue {
+    fn from(Timer(number): Timer) -> Cue {
+        note(number)
+    }
+}
+
 pub fn note(number: u32) -> Cue {
     Cue::Note(number, Padding(0))
 }

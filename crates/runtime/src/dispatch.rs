@@ -10,6 +10,7 @@ use crate::observation::Observation;
 use crate::pool::SPIN;
 use crate::queue::Batch;
 use crate::shard::{Setting, Shard};
+use crate::totals::Spending;
 
 /// Waiting for other threads to run a window costs as much as this many light events in all,
 const WORTH_SHARING: usize = 128;
@@ -19,7 +20,7 @@ const WORTH_A_TURN: usize = 8;
 /// The events that have come for one host since its last order.
 pub(crate) type Inbox = SmallVec<[Batch; 1]>;
 
-pub(crate) struct Baton {
+pub(crate) struct Dispatch {
     /// The window's end. The first window, which ends at zero, starts the agents.
     pub end: Time,
     pub setting: Arc<Setting>,
@@ -40,16 +41,17 @@ pub(crate) struct Reports {
     /// Events for other hosts.
     pub mail: Vec<(u32, Batch)>,
     pub observations: Vec<Observation>,
+    pub spendings: Vec<Spending>,
 }
 
-impl Baton {
+impl Dispatch {
     pub fn next_host(&self) -> Option<usize> {
         self.orders.last().map(|order| order.0 as usize)
     }
 
     /// Carries out the next order, which is `shard`'s.
     pub fn run(&mut self, shard: &mut Shard) {
-        let (_, inbox) = self.orders.pop().expect("a host gets a baton for its order");
+        let (_, inbox) = self.orders.pop().expect("a host gets a dispatch for its order");
         shard.run(self.end, inbox, &self.setting, &mut self.reports);
     }
 
@@ -61,10 +63,11 @@ impl Baton {
         load >= WORTH_A_TURN && load * self.active.min(backlog.threads()) >= WORTH_SHARING
     }
 
-    /// [`Baton::run`] on the thread that this host always has, so that hosts run side by side.
+    /// [`Dispatch::run`] on the thread that this host always has, so that hosts run side by side.
     pub async fn run_on_pool(mut self, mut shard: Box<Shard>) -> (Self, Box<Shard>) {
         let backlog = self.setting.backlog.clone().expect("there is a pool");
-        let (host, (done, finished)) = (shard.out.host, crossbeam_channel::bounded(1));
+        let host = shard.out.host;
+        let (done, finished) = crossbeam_channel::bounded(1);
         let turn = move || {
             self.run(&mut shard);
             drop(done.send((self, shard)));
