@@ -24,7 +24,12 @@ impl Job for Scoring {
 
     fn run(&self) -> Evaluation {
         let task = &self.setup.task;
-        nn::evaluate(&*task.model, &self.parameters, &task.data.test, self.rows.clone())
+        nn::evaluate(
+            &*task.model,
+            &self.parameters,
+            &task.data.test,
+            &Vec::from_iter(self.rows.clone().map(|row| row as u32)),
+        )
     }
 }
 
@@ -40,7 +45,7 @@ pub fn score(
     let jobs =
         pieces.map(|rows| Scoring { setup: setup.clone(), parameters: parameters.clone(), rows });
     let mut total = Evaluation::default();
-    jobs.map(compute).collect::<Vec<_>>().iter().for_each(|piece| total += *piece.get());
+    jobs.map(compute).collect::<Vec<_>>().iter().for_each(|piece| total += piece.get());
     let accuracy = test.labels().map(|_| (ACCURACY, total.accuracy()));
     accuracy.into_iter().chain([(LOSS, total.loss())]).collect()
 }

@@ -115,8 +115,11 @@ impl Task {
         let devices = Fleet::of(stage).devices.count();
         let shares = settings.partition.assign(
             &data,
-            devices,
-            settings.samples_per_device,
+            edgetwin_learn::data::Dealing {
+                devices,
+                samples_per_device: settings.samples_per_device,
+                ..Default::default()
+            },
             stage.cast.seed(),
         );
         let shares =
@@ -148,7 +151,11 @@ impl Task {
 
     /// The size of an update as a device sends it.
     pub fn update_bytes(&self) -> u64 {
-        self.compression.wire_bytes(self.model.parameter_count())
+        if self.compression.is_on() {
+            self.compression.wire_bytes(self.model.parameter_count())
+        } else {
+            self.model_bytes()
+        }
     }
 
     /// The size of one raw row with its label.

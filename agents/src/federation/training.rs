@@ -88,14 +88,18 @@ impl LocalTraining {
         }
         let flips = self.inputs.poison.is_some_and(|poison| poison.attack == Attack::LabelFlip);
         let pull = self.setup.settings.proximal as f32;
+        let correct = |gradient: &mut [f32], parameters: &[f32]| {
+            for ((slope, parameter), anchor) in gradient.iter_mut().zip(parameters).zip(base) {
+                *slope += pull * (parameter - anchor);
+            }
+            offset.inspect(|offset| vector::axpy(1.0, offset, gradient));
+        };
+        let settings = &task.training;
         let training = nn::Training {
-            epochs: task.training.epochs,
-            batch: task.training.batch,
-            learning_rate: task.training.learning_rate as f32,
-            optimiser: task.training.optimiser,
+            optimiser: settings.optimiser,
             objective: if flips { Objective::FlippedLabels } else { Objective::Targets },
-            proximal: (pull > 0.0).then_some((pull, base)),
-            offset,
+            correction: (pull > 0.0 || offset.is_some()).then_some(&correct),
+            ..nn::Training::new(settings.epochs, settings.batch, settings.learning_rate as f32)
         };
         training.delta(&*task.model, base, &task.data.train, &rows, rng, values)
     }
@@ -156,7 +160,10 @@ impl Job for LocalTraining {
             if let Some(previous) = &inputs.previous {
                 delta.kept.unsent.clone_from(&previous.get().kept.unsent);
             }
-            settings.compression.apply(&mut delta.values, &mut delta.kept.unsent, rng);
+            if settings.compression.is_on() {
+                delta.values =
+                    settings.compression.pack(&delta.values, &mut delta.kept.unsent, rng).unpack();
+            }
         }
         delta
     }

@@ -44,6 +44,7 @@ fn zoo() -> Vec<Network> {
         network(image(9, 9, 20), "conv 3 2x6 same, maxpool 2, tanh, maxpool 2", 2),
         network(image(2, 3, 1), "conv 2 1, conv 3 7x6 same", 2),
         network(image(6, 6, 1), "conv 37 2, tanh, conv 2 2x3 same, maxpool 2", 2),
+        network(image(6, 6, 2), "dropout 0.1, conv 3 3, relu, dropout 0.2, maxpool 2, dense 5", 2),
         network(Shape::flat(23), "conv 8 5, relu, maxpool 2, conv 4 1x3 same, maxpool 1x2", 5),
     ]
 }
@@ -57,6 +58,7 @@ fn reference(network: &Network, parameters: &[f32], sample: &[f32]) -> Vec<f64> 
     let mut pairs = tensors.chunks(2).map(|pair| (&pair[0], &pair[1].values));
     for layer in network.layers().iter().chain([&Layer::Dense(network.outputs())]) {
         x = match *layer {
+            Layer::Dropout(_) => x,
             Layer::Relu => x.iter().map(|x| x.max(0.0)).collect(),
             Layer::Tanh => x.iter().map(|x| x.tanh()).collect(),
             Layer::Sigmoid => x.iter().map(|x| 1.0 / (1.0 + (-x).exp())).collect(),
@@ -194,7 +196,9 @@ fn results_ignore_alignment_and_what_the_scratch_did_before() {
 
 #[test]
 fn layers_read_in_any_case_and_print_back() {
-    for text in ["dense 128", "conv 16 5x5 same", "conv 8 3", "maxpool 2", "maxpool 1x2", "tanh"] {
+    for text in
+        ["dense 128", "conv 16 5x5 same", "conv 8 3", "maxpool 2", "maxpool 1x2", "dropout 0.25"]
+    {
         assert_eq!(
             format!(" {} ", text.to_uppercase()).parse::<Layer>().unwrap().to_string(),
             text
@@ -214,6 +218,9 @@ fn bad_layers_are_refused_with_the_cause() {
         ("conv2d 3 3", "write it like \"conv 16 5x5 same\""),
         ("dense 0", "1 or more"),
         ("conv 4 3x", "1 or more"),
+        ("dropout", "write it like \"dropout 0.5\""),
+        ("dropout 1", "0 or more and under 1"),
+        ("dropout nan", "0 or more and under 1"),
         ("flatten", "leave it out"),
         ("lstm 3", "the layers are"),
         ("conv 4 9x9", "does not fit its 8x8 input"),
@@ -295,22 +302,9 @@ fn training_learns_the_labels_or_their_flip() {
             training.train(&network, &mut parameters, &data, &rows, &mut rng).steps,
             60 * 50
         );
-        assert!(accuracy.contains(&evaluate(&network, &parameters, &data, 800..1200).accuracy()));
+        let unseen = Vec::from_iter(800..1200);
+        assert!(accuracy.contains(&evaluate(&network, &parameters, &data, &unseen).accuracy()));
     }
-}
-
-#[test]
-fn corrections_match_a_line_worked_by_hand() {
-    // y = w x + b at x = 1, with target 2. From (0, 0) the loss has slope -4 in both.
-    let data = Dataset::from_floats(vec![1.0], Shape::flat(1), Targets::Real(vec![2.0]));
-    let (line, mut delta) = (network(Shape::flat(1), "", 1), vec![9.0; 5]);
-    for (epochs, expected) in [(1, [0.3, 0.4]), (2, [0.3 + 0.13, 0.4 + 0.22])] {
-        let (proximal, offset) = (Some((1.0, &[0.0; 2][..])), Some(&[1.0, 0.0][..]));
-        let training = Training { proximal, offset, ..Training::new(epochs, 1, 0.1) };
-        training.delta(&line, &[0.0; 2], &data, &[0], &mut Pcg64Mcg::new(1), &mut delta);
-        assert_close(&delta, &expected, 1e-6);
-    }
-    assert_eq!(evaluate(&line, &[0.5, 0.0], &data, 0..1).loss(), 2.25);
 }
 
 #[test]
@@ -391,7 +385,7 @@ fn the_residual_model_learns_repeats_and_saves() {
         parameters
     };
     let parameters = train();
-    assert!(evaluate(&*model, &parameters, &data, 0..100).accuracy() > 0.95);
+    assert!(evaluate(&*model, &parameters, &data, &rows).accuracy() > 0.95);
     assert_eq!(std::thread::scope(|scope| scope.spawn(train).join().unwrap()), parameters);
     let saved = Weights::from_bytes(&Weights::of(&*model, &parameters).to_bytes()).unwrap();
     assert_eq!(saved.parameters(&*model).unwrap(), parameters);

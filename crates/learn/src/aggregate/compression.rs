@@ -1,17 +1,11 @@
 //! Makes deltas smaller on the wire.
 
-use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::packed::{Packed, magnitude};
 use crate::nn::vector::axpy;
-
-/// The values that share one scale when they are rounded.
-const BLOCK: usize = 1024;
-
-/// The steps on each side of zero that fit in a byte.
-const LEVELS: f32 = 127.0;
 
 /// How devices shrink their updates. Both ways can be used together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,93 +21,107 @@ pub struct Compression {
 }
 
 impl Compression {
-    /// Replaces `delta` by what the receiver decodes.
-    ///
-    /// With `top_k`, `unsent` carries what was left out from one call to the next. It starts empty.
-    pub fn apply(&self, delta: &mut [f32], unsent: &mut Vec<f32>, rng: &mut Pcg64Mcg) {
-        if self.top_k.is_some() {
-            unsent.resize(delta.len(), 0.0);
-            axpy(1.0, delta, unsent);
-            delta.copy_from_slice(unsent);
-            keep_largest(delta, self.kept(delta.len()));
-        }
-        if self.eight_bit {
-            delta.chunks_mut(BLOCK).for_each(|block| round(block, rng));
-        }
-        if self.top_k.is_some() {
-            // One delta that diverged must not spoil all that follow it.
-            let left =
-                |owed: f32, sent: f32| if (owed - sent).is_finite() { owed - sent } else { 0.0 };
-            unsent.iter_mut().zip(&*delta).for_each(|(owed, &sent)| *owed = left(*owed, sent));
-        }
+    /// Whether either way is used.
+    pub fn is_on(&self) -> bool {
+        self.top_k.is_some() || self.eight_bit
     }
 
-    /// The size of a delta of `parameters` values on the wire.
+    /// What is sent for `delta`. If that is not finite, neither is what it unpacks to.
+    ///
+    /// With `top_k`, `unsent` carries what was left out from one call to the next. It starts empty.
+    pub fn pack(&self, delta: &[f32], unsent: &mut Vec<f32>, rng: &mut Pcg64Mcg) -> Packed {
+        let rounding = self.eight_bit.then_some(rng);
+        if self.top_k.is_none() {
+            return Packed::new(delta, None, rounding);
+        }
+        unsent.resize(delta.len(), 0.0);
+        axpy(1.0, delta, unsent);
+        let count = self.kept(delta.len());
+        let kept = (count < delta.len()).then(|| largest(unsent, count));
+        let packed = Packed::new(unsent, kept, rounding);
+        for (owed, sent) in unsent.iter_mut().zip(packed.unpack()) {
+            // One delta that diverged must not spoil all that follow it.
+            *owed = if (*owed - sent).is_finite() { *owed - sent } else { 0.0 };
+        }
+        packed
+    }
+
+    /// The size on the wire of any [`Packed`] delta of `parameters` values.
     pub fn wire_bytes(&self, parameters: usize) -> u64 {
-        let kept = self.kept(parameters);
-        let values = if self.eight_bit { kept + 4 * parameters.div_ceil(BLOCK) } else { 4 * kept };
-        // A list of indices, or a bit for each parameter if that is shorter.
-        let places = if kept < parameters { (4 * kept).min(parameters.div_ceil(8)) } else { 0 };
-        (values + places) as u64
+        Packed::size(parameters, self.kept(parameters), self.eight_bit) as u64
     }
 
     fn kept(&self, parameters: usize) -> usize {
-        let share =
-            |share: f64| ((share * parameters as f64).round() as usize).clamp(1, parameters);
-        self.top_k.map_or(parameters, share)
+        let count = |share: f64| (share * parameters as f64).round() as usize;
+        self.top_k.map_or(parameters, |share| count(share).max(1).min(parameters))
     }
 }
 
-/// Zeroes all but the `count` values of greatest magnitude; the earlier wins a tie.
-fn keep_largest(values: &mut [f32], count: usize) {
-    // The bits of a float without its sign are in the same order as its magnitude.
-    let magnitude = |value: f32| value.abs().to_bits();
+/// The ascending indices of the `count` values of greatest magnitude; the earlier wins a tie.
+fn largest(values: &[f32], count: usize) -> Vec<u32> {
     let mut magnitudes: Vec<u32> = values.iter().map(|&value| magnitude(value)).collect();
     let (_, &mut least, above) = magnitudes.select_nth_unstable(values.len() - count);
     let mut ties = 1 + above.iter().filter(|&&other| other == least).count();
-    for value in values {
-        let tied = magnitude(*value) == least && ties > 0;
+    let mut indices = Vec::with_capacity(count);
+    for (index, &value) in (0..).zip(values) {
+        let tied = magnitude(value) == least && ties > 0;
         ties -= usize::from(tied);
-        *value = if tied || magnitude(*value) > least { *value } else { 0.0 };
+        if tied || magnitude(value) > least {
+            indices.push(index);
+        }
     }
-}
-
-fn round(block: &mut [f32], rng: &mut Pcg64Mcg) {
-    let step = block.iter().fold(0.0_f32, |largest, value| largest.max(value.abs())) / LEVELS;
-    for value in block.iter_mut().filter(|value| **value != 0.0 && step > 0.0) {
-        *value = round_by(*value / step, rng.random()).clamp(-LEVELS, LEVELS) * step;
-    }
-}
-
-/// The floor of `level + draw`, without forming that sum, which can itself round up to a whole number.
-fn round_by(level: f32, draw: f32) -> f32 {
-    let below = level.floor();
-    below + f32::from(draw >= 1.0 - (level - below))
+    indices
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Between them these use indices, a bitmap and neither, with floats and with bytes.
+    fn every_way() -> impl Iterator<Item = Compression> {
+        [None, Some(1e-6), Some(0.01), Some(0.03125), Some(0.5), Some(1.0)]
+            .into_iter()
+            .flat_map(|top_k| [false, true].map(|eight_bit| Compression { top_k, eight_bit }))
+    }
+
+    fn pack(compression: Compression, delta: &[f32]) -> Packed {
+        compression.pack(delta, &mut Vec::new(), &mut Pcg64Mcg::new(1))
+    }
+
     #[test]
     fn top_k_sends_the_largest_and_owes_the_rest() {
         let compression = Compression { top_k: Some(0.5), eight_bit: false };
-        let (mut unsent, rng) = (Vec::new(), &mut Pcg64Mcg::new(1));
-        let mut delta = [1.0, -4.0, 2.0, 2.0];
-        compression.apply(&mut delta, &mut unsent, rng);
-        assert_eq!((delta, &unsent[..]), ([0.0, -4.0, 2.0, 0.0], &[1.0, 0.0, 0.0, 2.0][..]));
-        delta = [1.0, 1.5, 0.0, 1.0];
-        compression.apply(&mut delta, &mut unsent, rng);
-        assert_eq!((delta, &unsent[..]), ([2.0, 0.0, 0.0, 3.0], &[0.0, 1.5, 0.0, 0.0][..]));
+        let mut unsent = Vec::new();
+        let rng = &mut Pcg64Mcg::new(1);
+        let first = compression.pack(&[1.0, -4.0, 2.0, 2.0], &mut unsent, rng);
+        assert_eq!(first.unpack(), [0.0, -4.0, 2.0, 0.0]);
+        assert_eq!(unsent, [1.0, 0.0, 0.0, 2.0]);
+        let second = compression.pack(&[1.0, 1.5, 0.0, 1.0], &mut unsent, rng);
+        assert_eq!(second.unpack(), [2.0, 0.0, 0.0, 3.0]);
+        assert_eq!(unsent, [0.0, 1.5, 0.0, 0.0]);
+    }
+
+    #[test]
+    fn every_way_delivers_the_end_of_a_ramp_to_within_a_level() {
+        let ramp: Vec<f32> = (1..=3200).map(|value| value as f32).collect();
+        for compression in every_way() {
+            let first_kept = ramp.len() - compression.kept(ramp.len());
+            let tolerance = if compression.eight_bit { 3200.0 / 127.0 } else { 0.0 };
+            let received = pack(compression, &ramp).unpack();
+            assert_eq!(received[..first_kept], vec![0.0; first_kept]);
+            for index in first_kept..ramp.len() {
+                assert!((received[index] - ramp[index]).abs() <= tolerance, "{compression:?}");
+            }
+        }
     }
 
     #[test]
     fn rounding_lands_on_a_neighbouring_level_and_is_right_on_average() {
         let compression = Compression { top_k: None, eight_bit: true };
-        let (mut sum, rng) = (0.0, &mut Pcg64Mcg::new(1));
+        let rng = &mut Pcg64Mcg::new(1);
+        let mut sum = 0.0;
         for _ in 0..40_000 {
-            let mut delta = [-127.0, 0.0, 2.25];
-            compression.apply(&mut delta, &mut Vec::new(), rng);
+            let delta = compression.pack(&[-127.0, 0.0, 2.25], &mut Vec::new(), rng).unpack();
             assert!(delta == [-127.0, 0.0, 2.0] || delta == [-127.0, 0.0, 3.0]);
             sum += delta[2];
         }
@@ -121,17 +129,41 @@ mod tests {
     }
 
     #[test]
-    fn a_value_on_a_level_stays_there_under_the_highest_draw() {
-        assert_eq!(
-            [-127.0, 2.25, 126.0].map(|level| round_by(level, 1f32.next_down())),
-            [-127.0, 3.0, 126.0]
-        );
+    fn a_delta_that_diverged_arrives_as_one_and_spoils_no_other() {
+        for compression in every_way() {
+            for bad in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
+                let mut unsent = Vec::new();
+                let mut arrives_finite = |delta: &[f32]| {
+                    let packed = compression.pack(delta, &mut unsent, &mut Pcg64Mcg::new(1));
+                    packed.unpack().iter().all(|value| value.is_finite())
+                };
+                assert!(!arrives_finite(&[1.0, bad, 0.0, bad]), "{compression:?}, {bad}");
+                assert!(arrives_finite(&[1.0; 4]), "{compression:?}, {bad}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_wire_size_is_the_encoded_size_whatever_the_values() {
+        for compression in every_way() {
+            for parameters in [0, 1, 7, 64, 1024, 1025, 5000] {
+                let varied = (0..parameters).map(|index| (index as f32).sin()).collect();
+                for delta in [varied, vec![0.0; parameters], vec![f32::NAN; parameters]] {
+                    let packed = pack(compression, &delta);
+                    let bytes = bincode::serde::encode_to_vec(packed, bincode::config::legacy());
+                    assert_eq!(bytes.unwrap().len() as u64, compression.wire_bytes(parameters));
+                }
+            }
+        }
     }
 
     #[test]
     fn wire_sizes_match_a_count_by_hand() {
+        // A header of 16 bytes, and 8 more for the length of each list.
         let bytes = |top_k, eight_bit| Compression { top_k, eight_bit }.wire_bytes(10_000);
-        assert_eq!([bytes(None, false), bytes(None, true)], [40_000, 10_040]);
-        assert_eq!([bytes(Some(0.01), false), bytes(Some(0.1), true)], [800, 1000 + 40 + 1250]);
+        assert_eq!(bytes(None, false), 24 + 40_000);
+        assert_eq!(bytes(None, true), 32 + 10_000 + 40);
+        assert_eq!(bytes(Some(0.01), false), 32 + 400 + 400);
+        assert_eq!(bytes(Some(0.1), true), 40 + 1250 + 1000 + 4);
     }
 }

@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::nn::vector::{axpy, wide};
+use crate::nn::vector::{axpy, flush, wide};
 
+/// The share of Adam's and Yogi's first moment that each step keeps, unless another is given.
 const MOMENTUM: f32 = 0.9;
 const DECAY: f32 = 0.99;
 /// Bounds the step of a coordinate that has barely moved.
@@ -37,6 +38,7 @@ impl ServerKind {
 pub struct ServerOptimiser {
     kind: ServerKind,
     rate: f32,
+    momentum: f32,
     first: Vec<f32>,
     second: Vec<f32>,
 }
@@ -44,23 +46,46 @@ pub struct ServerOptimiser {
 impl ServerOptimiser {
     /// An optimiser that has taken no step.
     pub fn new(kind: ServerKind, rate: f32) -> Self {
-        Self { kind, rate, first: Vec::new(), second: Vec::new() }
+        let momentum = if kind == ServerKind::Sgd { 0.0 } else { MOMENTUM };
+        Self { kind, rate, momentum, first: Vec::new(), second: Vec::new() }
+    }
+
+    /// Sets the momentum. SGD is then FedAvgM (Hsu et al. 2019): `v = beta v + delta`, and the
+    /// model gains `rate v`. For Adam and Yogi it is the first moment's decay, 0.9 otherwise.
+    #[must_use]
+    pub fn with_momentum(self, beta: f32) -> Self {
+        Self { momentum: beta, ..self }
     }
 
     /// Moves `model` by one step.
     pub fn step(&mut self, model: &mut [f32], delta: &[f32]) {
-        let (rate, yogi) = (self.rate, self.kind == ServerKind::Yogi);
-        if self.kind == ServerKind::Sgd {
-            return axpy(rate, delta, model);
+        match self.kind {
+            ServerKind::Sgd if self.momentum == 0.0 => axpy(self.rate, delta, model),
+            ServerKind::Sgd => self.step_with_momentum(model, delta),
+            ServerKind::Adam | ServerKind::Yogi => self.step_adaptively(model, delta),
         }
+    }
+
+    fn step_with_momentum(&mut self, model: &mut [f32], delta: &[f32]) {
+        let momentum = self.momentum;
+        self.first.resize(model.len(), 0.0);
+        wide!(for (velocity, delta) in self.first.iter_mut().zip(delta) {
+            *velocity = flush(momentum * *velocity + delta, NEGLIGIBLE);
+        });
+        axpy(self.rate, &self.first, model);
+    }
+
+    fn step_adaptively(&mut self, model: &mut [f32], delta: &[f32]) {
+        let Self { rate, momentum, .. } = *self;
+        let yogi = self.kind == ServerKind::Yogi;
         self.first.resize(model.len(), 0.0);
         self.second.resize(model.len(), ADAPTIVITY * ADAPTIVITY);
         let moments = self.first.iter_mut().zip(&mut self.second);
         wide!(
             for ((weight, &delta), (first, second)) in model.iter_mut().zip(delta).zip(moments) {
-                let mean = MOMENTUM * *first + (1.0 - MOMENTUM) * delta;
-                *first = if mean.abs() < NEGLIGIBLE { 0.0 } else { mean };
-                let (square, gap) = (delta * delta, *second - delta * delta);
+                *first = flush(momentum * *first + (1.0 - momentum) * delta, NEGLIGIBLE);
+                let square = delta * delta;
+                let gap = *second - square;
                 let change = if yogi && gap != 0.0 { square.copysign(gap) } else { gap };
                 *second = (*second - (1.0 - DECAY) * change).max(NEGLIGIBLE);
                 *weight += rate * *first / (second.sqrt() + ADAPTIVITY);
@@ -87,5 +112,19 @@ mod tests {
             optimiser.step(&mut model, &[0.0]);
             assert!((model[0] - expected).abs() < 1e-4, "{kind:?}: {model:?}, not {expected}");
         }
+    }
+
+    #[test]
+    fn momentum_matches_a_case_worked_by_hand() {
+        let after = |kind, deltas: &[f32]| {
+            let mut optimiser = ServerOptimiser::new(kind, 0.5).with_momentum(0.5);
+            let mut model = [0.0];
+            deltas.iter().for_each(|&delta| optimiser.step(&mut model, &[delta]));
+            model[0]
+        };
+        // The velocity is 1, then 2.5, then 1.25.
+        assert_eq!(after(ServerKind::Sgd, &[1.0, 2.0, 0.0]), 0.5 * 4.75);
+        // Yogi's first moment is 0.5, then 0.25, and its second stays at 0.01.
+        assert!((after(ServerKind::Yogi, &[1.0, 0.0]) - 0.5 * 0.75 / 0.101).abs() < 1e-3);
     }
 }

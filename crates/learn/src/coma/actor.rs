@@ -24,7 +24,8 @@ impl Actor {
         coma: &Coma,
         rng: &mut Pcg64Mcg,
     ) -> Result<Self, nn::Error> {
-        let network = Network::new(Shape::flat(observations[0].len()), &coma.layers, actions)?;
+        let network =
+            Network::without_dropout(Shape::flat(observations[0].len()), &coma.layers, actions)?;
         let mut actor = Self {
             learner: Learner::new(network, coma.actor_learning_rate, rng),
             features: observations.concat(),

@@ -18,7 +18,7 @@ impl Critic {
         coma: &Coma,
         rng: &mut Pcg64Mcg,
     ) -> Result<Self, nn::Error> {
-        let network = Network::new(Shape::flat(inputs), &coma.layers, actions)?;
+        let network = Network::without_dropout(Shape::flat(inputs), &coma.layers, actions)?;
         Ok(Self { learner: Learner::new(network, coma.critic_learning_rate, rng) })
     }
 

@@ -1,5 +1,7 @@
 //! Samples held in memory: one row of features and one target each.
 
+use serde::{Deserialize, Serialize};
+
 /// How a row's features are laid out. Channels come last; a flat row is `1 x n x 1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
@@ -76,8 +78,8 @@ impl Targets {
     }
 }
 
-#[derive(Clone, PartialEq)]
-enum Features {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Features {
     /// A quarter of the memory traffic of floats, which matters when rows are read at random.
     Pixels(Vec<u8>),
     Floats(Vec<f32>),
@@ -86,7 +88,7 @@ enum Features {
 /// Samples held in memory.
 #[derive(Clone, PartialEq)]
 pub struct Dataset {
-    features: Features,
+    pub(super) features: Features,
     shape: Shape,
     targets: Targets,
 }

@@ -6,8 +6,13 @@
 mod arff;
 mod cell;
 mod dataset;
+mod dealing;
+mod dealt;
 mod delimited;
+mod dirichlet;
+mod drawn;
 mod encoding;
+mod extract;
 mod file;
 mod frame;
 mod groups;
@@ -21,6 +26,9 @@ mod nsl_kdd;
 mod partition;
 mod records;
 mod roles;
+mod shares;
+#[cfg(test)]
+mod sharing_tests;
 mod source;
 mod split;
 mod table;
@@ -29,13 +37,16 @@ mod tabular;
 mod tests;
 
 pub use dataset::{Dataset, Shape, Targets};
+pub use dealing::Dealing;
 pub use encoding::Encoding;
+pub use extract::Extract;
 pub use file::unpacked;
 pub use groups::Groups;
 pub use known::{Known, cache_folder};
 pub use leak::Clue;
 pub use load::{load, load_grouped};
-pub use partition::{Partition, Shares};
+pub use partition::Partition;
+pub use shares::Shares;
 pub use source::{Format, Scaling, Source, Task};
 pub use split::Split;
 pub use table::{Column, Table};
@@ -82,6 +93,8 @@ fn quoted(text: &str) -> String {
 }
 
 // The purposes of random streams. Each device that draws its own rows has one, from the last on.
+const CHOOSING_DEVICES: u64 = u64::MAX - 1;
+const SPLITTING_SHARES: u64 = u64::MAX;
 const HOLDING_OUT: u64 = 0;
 const DEALING: u64 = 1;
 const FIRST_DEVICE: u64 = 2;

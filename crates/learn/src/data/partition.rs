@@ -1,18 +1,14 @@
 //! Shares the training rows out among devices.
 
-use std::borrow::Cow;
-
-use rand::RngExt;
-use rand::seq::{IndexedRandom, SliceRandom, index};
-use rand_distr::{Distribution, Gamma};
+use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Column, DEALING, Error, FIRST_DEVICE, Result, Split, Targets, stream};
-
-/// The most samples that one device may draw.
-const MAX_SAMPLES: usize = 10_000_000;
+use super::dealt::{Dealt, holding};
+use super::drawn::Drawn;
+use super::shares::Layout;
+use super::{Column, DEALING, Dealing, Error, Result, Shares, Split, Targets, stream};
 
 /// Regression targets are cut into this many equal bands, which stand in for classes.
 const BANDS: usize = 10;
@@ -31,18 +27,11 @@ pub enum Partition {
     Shards(usize),
     /// One device for each value of this column, which is then not a feature.
     Column(Column),
-}
-
-/// Each device's rows.
-#[derive(Clone, Debug)]
-pub struct Shares(Layout);
-
-#[derive(Clone, Debug)]
-enum Layout {
-    /// No row is on two devices. Device `d` has `rows[bounds[d]..bounds[d + 1]]`.
-    Dealt { rows: Vec<u32>, bounds: Vec<usize> },
-    /// A fleet that outnumbers the rows stores none: each device's are drawn again when needed.
-    Drawn { partition: Partition, pools: Vec<Vec<u32>>, each: usize, seed: u64 },
+    /// Each device has exactly this many classes, and a class is split equally among its holders.
+    Classes(usize),
+    /// Rows at random, in shares whose sizes are drawn from a Dirichlet distribution with this
+    /// concentration. The smaller it is, the more they differ.
+    Quantity(f64),
 }
 
 impl Partition {
@@ -54,54 +43,87 @@ impl Partition {
         }
     }
 
-    /// Shares out `data`'s training rows: all of them, or `samples_per_device` to each device.
-    pub fn assign(
-        &self,
-        data: &Split,
-        devices: usize,
-        samples_per_device: Option<usize>,
-        seed: u64,
-    ) -> Result<Shares> {
-        self.check(data, devices, samples_per_device)?;
+    /// Shares out `data`'s training rows.
+    pub fn assign(&self, data: &Split, dealing: Dealing, seed: u64) -> Result<Shares> {
+        dealing.check()?;
         let rng = &mut stream(seed, DEALING);
         let mut rows: Vec<u32> = (0..data.train.len() as u32).collect();
         rows.shuffle(rng);
-        if let Some(each) = samples_per_device {
-            let pools = self.pools(data, &rows);
-            let enough = match self {
-                Self::Column(_) => devices == pools.len() && pools.iter().all(|p| p.len() >= each),
-                _ => devices.saturating_mul(each) <= rows.len(),
-            };
-            if !enough {
-                return Ok(Shares(Layout::Drawn { partition: self.clone(), pools, each, seed }));
-            }
-            match self {
-                Self::Dirichlet(alpha) => return Ok(deal_mixes(pools, *alpha, devices, each, rng)),
-                Self::Column(_) => return Ok(Shares::dealt(pools.iter().map(|p| &p[..each]))),
-                Self::Iid | Self::Shards(_) => rows.truncate(devices * each),
-            }
+        let mut validation = Vec::new();
+        if dealing.validation_share > 0.0 {
+            validation = dealing.validation(data, by_class(data, &rows).concat())?;
+            rows.retain(|row| validation.binary_search(row).is_err());
         }
-        Ok(match self {
-            Self::Iid => Shares::dealt((0..devices).map(|device| piece(&rows, device, devices))),
-            Self::Dirichlet(alpha) => deal_classes(&self.pools(data, &rows), *alpha, devices, rng),
-            Self::Shards(each) => {
-                deal_shards(&self.pools(data, &rows).concat(), *each, devices, rng)
+        self.check(data, &rows, &dealing)?;
+        let layout = match dealing.samples_per_device {
+            None => self.deal_all(data, &rows, dealing.devices, rng)?.into(),
+            Some(each) => match self.deal_each(data, &rows, dealing.devices, each, rng) {
+                Some(dealt) => dealt.into(),
+                None => {
+                    Layout::Drawn(Drawn::new(self, self.pools(data, &rows), each, &dealing, seed))
+                }
+            },
+        };
+        Shares::new(layout, validation, &dealing, seed)
+    }
+
+    fn deal_all(
+        &self,
+        data: &Split,
+        rows: &[u32],
+        devices: usize,
+        rng: &mut Pcg64Mcg,
+    ) -> Result<Dealt> {
+        let pools = self.pools(data, rows);
+        Ok(match *self {
+            Self::Iid => Dealt::equally(rows, devices),
+            Self::Dirichlet(alpha) => Dealt::in_proportions(&pools, alpha, devices, rng),
+            Self::Shards(each) => Dealt::in_shards(&pools.concat(), each, devices, rng),
+            Self::Column(_) => pools.into_iter().collect(),
+            Self::Quantity(alpha) => Dealt::in_quantities(rows, alpha, devices, rng),
+            Self::Classes(count) => {
+                let holdings = holdings(devices, count, pools.len(), rng);
+                let cause = "a class has fewer rows than there are devices that hold it; \
+                             set samples_per_device to reuse them";
+                Dealt::among_holders(&pools, &holdings).ok_or(Error::new("partition", cause))?
             }
-            Self::Column(_) => Shares::dealt(self.pools(data, &rows)),
         })
     }
 
-    fn check(&self, data: &Split, devices: usize, each: Option<usize>) -> Result<()> {
-        if each.is_some_and(|each| !(1..=MAX_SAMPLES).contains(&each)) {
-            let cause = format!("a device must have 1 to {MAX_SAMPLES} samples");
-            return Err(Error::new("samples_per_device", cause));
+    /// Deals `each` rows to each device, if there are enough to go round.
+    fn deal_each(
+        &self,
+        data: &Split,
+        rows: &[u32],
+        devices: usize,
+        each: usize,
+        rng: &mut Pcg64Mcg,
+    ) -> Option<Dealt> {
+        let enough = rows.get(..devices.checked_mul(each)?)?;
+        let pools = self.pools(data, rows);
+        match *self {
+            Self::Iid | Self::Shards(_) | Self::Quantity(_) => {
+                self.deal_all(data, enough, devices, rng).ok()
+            }
+            Self::Dirichlet(alpha) => Some(Dealt::in_mixes(pools, alpha, devices, each, rng)),
+            Self::Column(_) if devices != pools.len() => None,
+            Self::Column(_) => pools.iter().map(|pool| pool.get(..each)).collect(),
+            Self::Classes(count) => {
+                let holdings = holdings(devices, count, pools.len(), rng);
+                Dealt::to_holders(pools, &holdings, each)
+            }
         }
-        let rows = data.train.len();
+    }
+
+    fn check(&self, data: &Split, rows: &[u32], dealing: &Dealing) -> Result<()> {
+        let Dealing { devices, samples_per_device: each, .. } = *dealing;
+        let samples = each.unwrap_or(rows.len() / devices);
         let groups = data.groups.as_ref().map_or(0, |groups| groups.names.len());
+        let classes = || by_class(data, rows).len();
         let cause = match *self {
-            _ if devices == 0 => "there are no devices to share the data among".to_owned(),
-            Self::Dirichlet(alpha) if !(1e-6..=1e9).contains(&alpha) => {
-                format!("dirichlet must be from 1e-6 to 1e9, not {alpha}")
+            Self::Dirichlet(alpha) | Self::Quantity(alpha) if !(1e-6..=1e9).contains(&alpha) => {
+                let name = if matches!(self, Self::Quantity(_)) { "quantity" } else { "dirichlet" };
+                format!("{name} must be from 1e-6 to 1e9, not {alpha}")
             }
             Self::Column(ref column) if devices < groups || devices > groups && each.is_none() => {
                 format!(
@@ -110,13 +132,19 @@ impl Partition {
                 )
             }
             Self::Column(ref column) if groups == 0 => format!("column {column} was not read"),
-            _ if each.is_none() && rows < devices => format!(
-                "{rows} training rows are too few for {devices} devices; \
-                 set samples_per_device to reuse them"
+            _ if samples == 0 => format!(
+                "{} training rows are too few for {devices} devices; \
+                 set samples_per_device to reuse them",
+                rows.len()
             ),
-            Self::Shards(shards) if !(1..=each.unwrap_or(rows / devices)).contains(&shards) => {
-                let most = each.unwrap_or(rows / devices);
-                format!("shards must be from 1 to a device's {most} samples, not {shards}")
+            Self::Shards(shards) if !(1..=samples).contains(&shards) => {
+                format!("shards must be from 1 to a device's {samples} samples, not {shards}")
+            }
+            Self::Classes(count) if !(1..=classes()).contains(&count) => {
+                format!("classes must be from 1 to the data's {}, not {count}", classes())
+            }
+            Self::Classes(count) if count > samples => {
+                format!("a device's {samples} samples cannot cover {count} classes")
             }
             _ => return Ok(()),
         };
@@ -125,147 +153,37 @@ impl Partition {
 
     /// `rows` sorted into the kinds that this partition tells apart. No pool is empty.
     fn pools(&self, data: &Split, rows: &[u32]) -> Vec<Vec<u32>> {
-        let sort = |kinds: &[u32], count: usize| {
-            let mut pools = vec![Vec::new(); count];
-            rows.iter().for_each(|&row| pools[kinds[row as usize] as usize].push(row));
-            pools
-        };
-        let mut pools = match (self, &data.groups, data.train.targets()) {
-            (Self::Iid, ..) => vec![rows.to_vec()],
-            (Self::Column(_), Some(groups), _) => sort(&groups.ids, groups.names.len()),
-            (_, _, Targets::Classes { labels, names }) => sort(labels, names.len()),
-            (_, _, Targets::Real(values)) => {
-                let mut ranked = rows.to_vec();
-                ranked.sort_by(|&a, &b| values[a as usize].total_cmp(&values[b as usize]));
-                let mut bands = vec![0; values.len()];
-                for (rank, &row) in ranked.iter().enumerate() {
-                    bands[row as usize] = (rank * BANDS / ranked.len()) as u32;
-                }
-                sort(&bands, BANDS)
+        match (self, &data.groups) {
+            (Self::Iid | Self::Quantity(_), _) => vec![rows.to_vec()],
+            (Self::Column(_), Some(groups)) => by_kind(rows, &groups.ids, groups.names.len()),
+            _ => by_class(data, rows),
+        }
+    }
+}
+
+/// `rows` sorted into the classes that occur among them, or into bands of a regression's target.
+fn by_class(data: &Split, rows: &[u32]) -> Vec<Vec<u32>> {
+    match data.train.targets() {
+        Targets::Classes { labels, names } => by_kind(rows, labels, names.len()),
+        Targets::Real(values) => {
+            let mut ranked = rows.to_vec();
+            ranked.sort_by(|&a, &b| values[a as usize].total_cmp(&values[b as usize]));
+            let mut bands = vec![0; values.len()];
+            for (rank, &row) in ranked.iter().enumerate() {
+                bands[row as usize] = (rank * BANDS / ranked.len()) as u32;
             }
-        };
-        pools.retain(|pool| !pool.is_empty());
-        pools
-    }
-}
-
-impl Shares {
-    fn dealt(devices: impl IntoIterator<Item = impl AsRef<[u32]>>) -> Self {
-        let (mut rows, mut bounds) = (Vec::new(), vec![0]);
-        for share in devices {
-            rows.extend(share.as_ref());
-            bounds.push(rows.len());
-        }
-        Self(Layout::Dealt { rows, bounds })
-    }
-
-    /// How many rows a device has. A Dirichlet partition can leave it none.
-    pub fn count(&self, device: usize) -> usize {
-        match &self.0 {
-            Layout::Dealt { bounds, .. } => bounds[device + 1] - bounds[device],
-            Layout::Drawn { each, .. } => *each,
-        }
-    }
-
-    /// A device's rows of the training set, the same on every call.
-    pub fn rows(&self, device: usize) -> Cow<'_, [u32]> {
-        match &self.0 {
-            Layout::Dealt { rows, bounds } => {
-                Cow::Borrowed(&rows[bounds[device]..bounds[device + 1]])
-            }
-            Layout::Drawn { partition, pools, each, seed } => {
-                let rng = &mut stream(*seed, FIRST_DEVICE + device as u64);
-                let kinds: Vec<usize> = match *partition {
-                    Partition::Iid | Partition::Column(_) => vec![device % pools.len()],
-                    Partition::Shards(shards) => {
-                        index::sample(rng, pools.len(), shards.min(pools.len())).into_vec()
-                    }
-                    Partition::Dirichlet(alpha) => {
-                        let mix = proportions(&log_gammas(alpha, pools.len(), rng));
-                        (0..*each).map(|_| pick(&mix, rng)).collect()
-                    }
-                };
-                let kinds = kinds.iter().cycle().take(*each);
-                kinds.map(|&kind| *pools[kind].choose(rng).expect("no pool is empty")).collect()
-            }
+            by_kind(rows, &bands, BANDS)
         }
     }
 }
 
-/// One of `count` nearly equal pieces.
-fn piece(rows: &[u32], index: usize, count: usize) -> &[u32] {
-    &rows[index * rows.len() / count..(index + 1) * rows.len() / count]
+fn by_kind(rows: &[u32], kinds: &[u32], count: usize) -> Vec<Vec<u32>> {
+    let mut pools = vec![Vec::new(); count];
+    rows.iter().for_each(|&row| pools[kinds[row as usize] as usize].push(row));
+    pools.retain(|pool| !pool.is_empty());
+    pools
 }
 
-fn deal_shards(sorted: &[u32], each: usize, devices: usize, rng: &mut Pcg64Mcg) -> Shares {
-    let mut shards: Vec<usize> = (0..each * devices).collect();
-    shards.shuffle(rng);
-    Shares::dealt(shards.chunks(each).map(|own| {
-        own.iter()
-            .flat_map(|&shard| piece(sorted, shard, shards.len()))
-            .copied()
-            .collect::<Vec<_>>()
-    }))
-}
-
-/// Cuts each class among the devices, so that every row is used and shares differ in size.
-fn deal_classes(pools: &[Vec<u32>], alpha: f64, devices: usize, rng: &mut Pcg64Mcg) -> Shares {
-    let mut shares = vec![Vec::<u32>::new(); devices];
-    for pool in pools {
-        let (mut start, mut reached) = (0, 0.0);
-        for (device, share) in proportions(&log_gammas(alpha, devices, rng)).iter().enumerate() {
-            reached += share * pool.len() as f64;
-            let end = if device + 1 == devices { pool.len() } else { reached.round() as usize };
-            shares[device].extend(&pool[start..end]);
-            start = end;
-        }
-    }
-    Shares::dealt(shares)
-}
-
-/// Gives each device `each` rows in a mix of classes of its own, from those that are left.
-fn deal_mixes(
-    mut pools: Vec<Vec<u32>>,
-    alpha: f64,
-    devices: usize,
-    each: usize,
-    rng: &mut Pcg64Mcg,
-) -> Shares {
-    Shares::dealt((0..devices).map(|_| {
-        let mut logs = log_gammas(alpha, pools.len(), rng);
-        let mut mix = proportions(&logs);
-        let mut rows = Vec::with_capacity(each);
-        for _ in 0..each {
-            let class = pick(&mix, rng);
-            rows.extend(pools[class].pop());
-            if pools[class].is_empty() {
-                pools.remove(class);
-                logs.remove(class);
-                mix = proportions(&logs);
-            }
-        }
-        rows
-    }))
-}
-
-/// Logarithms of Gamma(alpha) draws, which would themselves underflow when alpha is small.
-fn log_gammas(alpha: f64, count: usize, rng: &mut Pcg64Mcg) -> Vec<f64> {
-    let gamma = Gamma::new(alpha + 1.0, 1.0).expect("alpha was checked");
-    (0..count).map(|_| gamma.sample(rng).ln() + (1.0 - rng.random::<f64>()).ln() / alpha).collect()
-}
-
-fn proportions(logs: &[f64]) -> Vec<f64> {
-    let largest = logs.iter().copied().fold(f64::MIN, f64::max);
-    let weights = logs.iter().map(|log| (log - largest).exp());
-    let total: f64 = weights.clone().sum();
-    weights.map(|weight| weight / total).collect()
-}
-
-fn pick(proportions: &[f64], rng: &mut Pcg64Mcg) -> usize {
-    let mut left = rng.random::<f64>();
-    let found = proportions.iter().position(|share| {
-        left -= share;
-        left < 0.0
-    });
-    found.unwrap_or(proportions.len() - 1)
+fn holdings(devices: usize, count: usize, classes: usize, rng: &mut Pcg64Mcg) -> Vec<Vec<usize>> {
+    (0..devices).map(|device| holding(device, count, classes, rng)).collect()
 }

@@ -107,19 +107,15 @@ impl Frame {
             }
             rows.truncate(sample);
         }
-        let (mut train, mut test) = (Vec::new(), Vec::new());
-        if let Some(first) = self.test_from {
-            (train, test) = (rows, (first as u32..all as u32).collect());
-        } else {
-            // Evenly spaced picks from rows sorted by class hold out the same share of each.
-            if let Targets::Classes { labels, .. } = &self.targets {
-                rows.sort_by_key(|&row| labels[row as usize]);
+        let (mut train, mut test) = match self.test_from {
+            Some(first) => (rows, (first as u32..all as u32).collect()),
+            None => {
+                if let Targets::Classes { labels, .. } = &self.targets {
+                    rows.sort_by_key(|&row| labels[row as usize]);
+                }
+                evenly_spaced(rows, source.test_share, |_| true)
             }
-            for (seen, row) in (1..).zip(rows) {
-                let due = (f64::from(seen) * source.test_share).round() as usize;
-                if test.len() < due { test.push(row) } else { train.push(row) }
-            }
-        }
+        };
         if train.is_empty() || test.is_empty() {
             let (train, test) = (train.len(), test.len());
             let cause = format!("too few rows: {train} to train on and {test} to test on");
@@ -151,4 +147,20 @@ impl Frame {
         }
         Ok(())
     }
+}
+
+/// The rows that are left, and a `share` of them picked at even steps. From rows in order of class,
+/// that is the same share of each class. Where `can_spare` refuses a row, the next is picked.
+pub(super) fn evenly_spaced(
+    rows: Vec<u32>,
+    share: f64,
+    mut can_spare: impl FnMut(u32) -> bool,
+) -> (Vec<u32>, Vec<u32>) {
+    let mut left = Vec::new();
+    let mut picked = Vec::new();
+    for (seen, row) in (1..).zip(rows) {
+        let due = (f64::from(seen) * share).round() as usize;
+        if picked.len() < due && can_spare(row) { picked.push(row) } else { left.push(row) }
+    }
+    (left, picked)
 }

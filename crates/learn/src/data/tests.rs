@@ -7,10 +7,10 @@ use super::*;
 
 const CLEAN: &str = "size,colour,class\n1.5,red,a\n2.5,blue,b\n3.5,red,a\n-4.5,blue,b\n5.5,red,a\n";
 
-struct Folder(tempfile::TempDir);
+pub(super) struct Folder(tempfile::TempDir);
 
 impl Folder {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
 
@@ -20,7 +20,7 @@ impl Folder {
         path.to_str().unwrap().to_owned()
     }
 
-    fn source(&self, name: &str, bytes: impl AsRef<[u8]>) -> Source {
+    pub fn source(&self, name: &str, bytes: impl AsRef<[u8]>) -> Source {
         Source { source: self.write(name, bytes), ..Source::default() }
     }
 }
@@ -439,54 +439,4 @@ fn an_archive_reports_infinities_and_the_arrays_that_it_leaves_out() {
     let long = npz(&[("x", "|u1", "False", "(2,)", &[1, 2, 3])]);
     let error = load(&folder.source("set.npz", long), 1).unwrap_err().message;
     assert!(error.contains("longer than its header says"), "{error}");
-}
-
-/// 1,000 training rows of 10 classes and 4 users.
-fn thousand() -> Split {
-    let rows: String = (0..1250).map(|i| format!("{i},{},{}\n", i % 4, i % 10)).collect();
-    let source = format!("x,user,class\n{rows}");
-    load_grouped(&Folder::new().source("rows.csv", source), Some(&Column::Number(2)), 1).unwrap()
-}
-
-fn classes(data: &Split, rows: &[u32]) -> usize {
-    let labels = rows.iter().map(|&row| data.train.labels().unwrap()[row as usize]);
-    labels.collect::<std::collections::BTreeSet<_>>().len()
-}
-
-#[test]
-fn every_partition_uses_every_row_exactly_once() {
-    let data = thousand();
-    assert_eq!(data.train.shape().size(), 1, "the group is not a feature");
-    let cases = [
-        (Partition::Iid, 100, None, 5.0..8.0),
-        (Partition::Iid, 100, Some(10), 5.0..8.0),
-        (Partition::Dirichlet(0.01), 100, None, 0.1..0.7),
-        (Partition::Dirichlet(1e-6), 100, Some(10), 1.0..1.01),
-        (Partition::Dirichlet(1e6), 100, None, 9.9..10.1),
-        (Partition::Shards(2), 100, None, 1.7..2.01),
-        (Partition::Column(Column::Number(2)), 4, None, 5.0..5.01),
-    ];
-    for (partition, devices, each, mean_classes) in cases {
-        let shares = partition.assign(&data, devices, each, 7).unwrap();
-        let mut rows: Vec<u32> = (0..devices).flat_map(|d| shares.rows(d).into_owned()).collect();
-        rows.sort_unstable();
-        assert!(rows.into_iter().eq(0..1000), "{partition:?}");
-        let seen: usize = (0..devices).map(|device| classes(&data, &shares.rows(device))).sum();
-        assert!(mean_classes.contains(&(seen as f64 / devices as f64)), "{partition:?}: {seen}");
-    }
-}
-
-#[test]
-fn a_fleet_that_outnumbers_the_rows_is_refused_or_reuses_them() {
-    let data = thousand();
-    let error = Partition::Iid.assign(&data, 2000, None, 1).unwrap_err();
-    assert!(error.message.contains("1000 training rows are too few for 2000 devices"));
-    let error = Partition::Column(Column::Number(2)).assign(&data, 16, None, 1).unwrap_err();
-    assert!(error.message.ends_with("set devices.count to 4"));
-
-    let shares = Partition::Shards(2).assign(&data, 1_000_000, Some(6), 1).unwrap();
-    let rows = shares.rows(999_999);
-    assert_eq!((rows.len(), classes(&data, &rows)), (6, 2));
-    assert_eq!(rows, shares.rows(999_999));
-    assert_ne!(rows, shares.rows(999_998));
 }

@@ -10,13 +10,14 @@ use serde::{Deserialize, Serialize};
 use super::Error;
 
 /// Each layer's name, with an example of its use.
-const EXAMPLES: [(&str, &str); 6] = [
+const EXAMPLES: [(&str, &str); 7] = [
     ("dense", "dense 128"),
     ("conv", "conv 16 5x5 same"),
     ("maxpool", "maxpool 2"),
     ("relu", "relu"),
     ("sigmoid", "sigmoid"),
     ("tanh", "tanh"),
+    ("dropout", "dropout 0.5"),
 ];
 
 /// The extent of a kernel or a pool.
@@ -40,7 +41,7 @@ impl Window {
 }
 
 /// One layer of a [`Network`](super::Network).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Layer {
     /// `dense 128`: fully connected, with this many units.
@@ -62,6 +63,17 @@ pub enum Layer {
     Sigmoid,
     /// `tanh`
     Tanh,
+    /// `dropout 0.5`: in training, zeroes each value with this chance and scales up the rest.
+    Dropout(f32),
+}
+
+// No text parses to a chance of NaN, and no network accepts one.
+impl Eq for Layer {}
+
+impl Layer {
+    pub(super) fn is_dropout(&self) -> bool {
+        matches!(self, Self::Dropout(_))
+    }
 }
 
 impl FromStr for Layer {
@@ -88,6 +100,7 @@ fn parse(words: &[&str]) -> Result<Layer, String> {
         ["relu"] => Ok(Layer::Relu),
         ["sigmoid"] => Ok(Layer::Sigmoid),
         ["tanh"] => Ok(Layer::Tanh),
+        ["dropout", word] => Ok(Layer::Dropout(chance(word)?)),
         _ => Err(advice(words.first().copied().unwrap_or_default())),
     }
 }
@@ -109,6 +122,11 @@ fn advice(name: &str) -> String {
 fn count(word: &str) -> Result<usize, String> {
     let positive = word.parse().ok().filter(|&count| count > 0);
     positive.ok_or_else(|| format!("{word:?} should be a whole number, 1 or more"))
+}
+
+fn chance(word: &str) -> Result<f32, String> {
+    let chance = word.parse().ok().filter(|chance| (0.0..1.0).contains(chance));
+    chance.ok_or_else(|| format!("{word:?} should be a chance, 0 or more and under 1"))
 }
 
 fn window(word: &str) -> Result<Window, String> {
@@ -138,6 +156,7 @@ impl fmt::Display for Layer {
             Self::Relu => f.write_str("relu"),
             Self::Sigmoid => f.write_str("sigmoid"),
             Self::Tanh => f.write_str("tanh"),
+            Self::Dropout(chance) => write!(f, "dropout {chance}"),
         }
     }
 }
@@ -165,7 +184,7 @@ impl JsonSchema for Layer {
         json_schema!({
             "type": "string",
             "description": "A layer: `dense UNITS`, `conv CHANNELS ROWSxCOLUMNS [same]`, \
-                `maxpool SIZE`, `relu`, `sigmoid` or `tanh`.",
+                `maxpool SIZE`, `relu`, `sigmoid`, `tanh` or `dropout CHANCE`.",
             "examples": EXAMPLES.map(|(_, example)| example),
         })
     }

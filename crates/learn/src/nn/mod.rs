@@ -28,7 +28,9 @@ mod activation;
 mod autodiff;
 mod conv;
 mod dense;
+mod dropout;
 mod evaluate;
+mod examples;
 mod layer;
 pub mod loss;
 #[allow(unsafe_code)]
@@ -47,12 +49,13 @@ mod weights;
 mod winners;
 
 pub use evaluate::{Evaluation, evaluate, predict};
+pub use examples::Objective;
 pub use layer::{Layer, Window};
 pub use model::{Batch, Expected, Model};
 pub use network::Network;
 pub use optimiser::{Optimiser, OptimiserKind};
 pub use scratch::Scratch;
-pub use train::{Objective, Trained, Training};
+pub use train::{Correction, Trained, Training, gradient};
 pub use weights::{Tensor, Weights};
 #[cfg(feature = "dfdx")]
 pub use {

@@ -81,6 +81,12 @@ pub trait Model: Send + Sync {
         descend_by_gradient(self, parameters, batch, rate, scratch)
     }
 
+    /// Whether training must supply dropout masks. A model that is built on a
+    /// [`Network`](super::Network) passes on that network's answer.
+    fn has_dropout(&self) -> bool {
+        false
+    }
+
     /// The parameters as named tensors, for saving.
     fn tensors(&self, parameters: &[f32]) -> Vec<Tensor> {
         let shape = vec![parameters.len()];

@@ -8,6 +8,7 @@ use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
 
 use super::conv::{Conv, Pass};
+use super::dropout::Dropout;
 use super::matrix::Onto;
 use super::plan::{Operation, Step, plan};
 use super::scratch::Trace;
@@ -63,6 +64,19 @@ impl Network {
     /// If a layer does not fit its input, or the model is over a limit on size.
     pub fn new(input: Shape, layers: &[Layer], outputs: usize) -> Result<Self, Error> {
         Ok(Self { input, steps: plan(input, layers, outputs)?.into(), layers: layers.into() })
+    }
+
+    /// As [`new`](Self::new), for a learner that calls [`forward`](Self::forward) itself. Dropout
+    /// is active only under [`Training`](super::Training), so here it would do nothing.
+    ///
+    /// # Errors
+    /// As `new`, or if there is a dropout layer.
+    pub fn without_dropout(input: Shape, layers: &[Layer], outputs: usize) -> Result<Self, Error> {
+        let Some(index) = layers.iter().position(Layer::is_dropout) else {
+            return Self::new(input, layers, outputs);
+        };
+        let cause = "is for supervised training only; leave it out".into();
+        Err(Error::Layer { index, layer: layers[index], cause })
     }
 
     /// The shape of one sample.
@@ -141,6 +155,7 @@ impl Network {
                 Operation::Dense(dense) => dense.forward(parameters, inputs, &mut out.values),
                 Operation::Conv(conv) => conv.forward(parameters, inputs, out, &mut scratch.conv),
                 Operation::Activation(activation) => activation.forward(inputs, &mut out.values),
+                Operation::Dropout(dropout) => dropout.forward(inputs, out, scratch.masks.as_mut()),
                 Operation::Pool(pool) => {
                     let results = out.values.chunks_mut(size).zip(out.winners.chunks_mut(size));
                     for (sample, (values, winners)) in inputs.chunks(pool.input.size()).zip(results)
@@ -186,6 +201,10 @@ impl Network {
             match &step.operation {
                 Operation::Activation(activation) => {
                     activation.backward(&out.values, gradient);
+                    continue;
+                }
+                Operation::Dropout(_) => {
+                    Dropout::backward(out, gradient);
                     continue;
                 }
                 Operation::Pool(pool) => {

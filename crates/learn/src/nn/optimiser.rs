@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::vector::{axpy, wide};
+use super::vector::{axpy, flush, wide};
 
 /// The share of the running mean of gradients that each step keeps.
 const MOMENTUM: f32 = 0.9;
@@ -47,6 +47,11 @@ impl Optimiser {
         };
         let (means, squares) = (vec![0.0; means], vec![0.0; squares]);
         Self { kind, rate, decay, epsilon: 1e-8, steps: 0, means, squares }
+    }
+
+    /// SGD with this momentum.
+    pub(super) fn with_momentum(momentum: f32, rate: f32, count: usize) -> Self {
+        Self { decay: momentum, ..Self::new(OptimiserKind::Momentum, rate, count) }
     }
 
     /// Sets what Adam and RMSProp add to their divisor; 1e-8 otherwise.
@@ -132,10 +137,4 @@ fn adam(
 fn mean_square(square: f32, slope: f32, decay: f32) -> f32 {
     let slope = flush(slope, 1e-15);
     flush(decay * square + (1.0 - decay) * slope * slope, 1e-30)
-}
-
-/// The state of a dead unit decays into denormal numbers, which many CPUs handle a hundred times slower.
-#[inline(always)]
-fn flush(value: f32, floor: f32) -> f32 {
-    if value.abs() < floor { 0.0 } else { value }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::activation::Activation;
 use super::conv::Conv;
 use super::dense::Dense;
+use super::dropout::Dropout;
 use super::pool::Pool;
 use super::{Error, Layer, Shape, Window};
 
@@ -19,6 +20,7 @@ pub(super) enum Operation {
     Conv(Conv),
     Pool(Pool),
     Activation(Activation),
+    Dropout(Dropout),
 }
 
 impl Operation {
@@ -27,7 +29,7 @@ impl Operation {
         match self {
             Self::Dense(dense) => (dense.inputs, dense.outputs),
             Self::Conv(conv) => (conv.taps(), conv.output.channels),
-            Self::Pool(_) | Self::Activation(_) => (0, 0),
+            Self::Pool(_) | Self::Activation(_) | Self::Dropout(_) => (0, 0),
         }
     }
 }
@@ -105,6 +107,10 @@ fn resolve(layer: Layer, input: Shape) -> Result<(Operation, Shape), String> {
         Layer::Relu => (Operation::Activation(Activation::Relu), input),
         Layer::Sigmoid => (Operation::Activation(Activation::Sigmoid), input),
         Layer::Tanh => (Operation::Activation(Activation::Tanh), input),
+        Layer::Dropout(chance) if (0.0..1.0).contains(&chance) => {
+            (Operation::Dropout(Dropout { chance }), input)
+        }
+        Layer::Dropout(_) => return Err("needs a chance of 0 or more and under 1".into()),
     })
 }
 

@@ -3,6 +3,11 @@
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use super::Model;
+
 /// Floats in a cache line. A vector that straddles two lines takes twice as long to load.
 pub(super) const LINE: usize = 16;
 
@@ -56,6 +61,8 @@ pub(super) struct Trace {
     pub values: Buffer,
     /// For a max-pool, which cell of its window each value came from.
     pub winners: Vec<u32>,
+    /// For dropout in training, what each value was multiplied by.
+    pub mask: Vec<f32>,
 }
 
 /// Working memory for any model. It grows to fit, and then nothing is allocated again.
@@ -69,7 +76,11 @@ pub struct Scratch {
     /// The gradient of that step's inputs.
     pub(super) upstream: Buffer,
     pub(super) conv: super::conv::Workspace,
-    pub(super) examples: super::train::Examples,
+    pub(super) examples: super::examples::Examples,
+    /// The rows of the pass at hand, in the order that it visits them.
+    pub(super) order: Vec<u32>,
+    /// The stream of dropout masks, which exists only while a model trains.
+    pub(super) masks: Option<Pcg64Mcg>,
     /// Vectors as long as the parameters. Training holds the second while it calls on a model,
     /// whose step may use the first.
     pub(super) long: [Buffer; 2],
@@ -88,7 +99,21 @@ impl Scratch {
         result
     }
 
-    /// Keeps a copy of `values`, for a [`Model`](super::Model) to return as its predictions.
+    /// Lends a scratch on which dropout is active. A model without any draws nothing from `rng`.
+    pub(super) fn for_training<T>(
+        model: &dyn Model,
+        rng: &mut dyn Rng,
+        work: impl FnOnce(&mut Self, &mut dyn Rng) -> T,
+    ) -> T {
+        Self::with(|scratch| {
+            scratch.masks = model.has_dropout().then(|| Pcg64Mcg::seed_from_u64(rng.next_u64()));
+            let result = work(scratch, rng);
+            scratch.masks = None;
+            result
+        })
+    }
+
+    /// Keeps a copy of `values`, for a [`Model`] to return as its predictions.
     pub fn hold(&mut self, values: &[f32]) -> &[f32] {
         self.upstream.copy_of(values)
     }

@@ -6,7 +6,7 @@ use super::matrix::Onto;
 use super::model::descend_by_gradient;
 use super::network::Destination;
 use super::plan::{Operation, Step};
-use super::{Batch, Expected, Model, Network, Scratch, Tensor, torch, vector};
+use super::{Batch, Expected, Layer, Model, Network, Scratch, Tensor, torch, vector};
 
 /// Values that one pass may hold. A larger batch goes through in parts, so memory stays bounded.
 const PASS_VALUES: usize = 1 << 21;
@@ -102,6 +102,10 @@ impl Model for Network {
         let loss = self.score(parameters, batch, -rate, scratch);
         self.propagate(Destination::InPlace(parameters), scratch);
         loss
+    }
+
+    fn has_dropout(&self) -> bool {
+        self.layers().iter().any(Layer::is_dropout)
     }
 
     fn tensors(&self, parameters: &[f32]) -> Vec<Tensor> {

@@ -46,7 +46,7 @@ fn placements(network: &Network) -> Vec<Placement> {
             Operation::Conv(conv) => {
                 (*layer, vec![units, channels, conv.rows, conv.columns], false)
             }
-            Operation::Pool(_) | Operation::Activation(_) => continue,
+            Operation::Pool(_) | Operation::Activation(_) | Operation::Dropout(_) => continue,
         };
         let (unit_step, input_step) = if by_unit { (fan_in, 1) } else { (1, units) };
         let (start, pixels) = (parameters.start, fan_in / channels);

@@ -5,45 +5,43 @@ use std::mem;
 use rand::Rng;
 use rand::seq::SliceRandom;
 
-use super::vector::{axpy, scale};
-use super::{Batch, Expected, Model, Optimiser, OptimiserKind, Scratch};
-use crate::data::{Dataset, Targets};
+use super::vector::{self, axpy, scale};
+use super::{Model, Objective, Optimiser, OptimiserKind, Scratch};
+use crate::data::Dataset;
 
-/// What a model learns to produce.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Objective {
-    /// The data's classes or values.
-    #[default]
-    Targets,
-    /// A poisoner's: class `c` of `n` becomes `n - 1 - c`, and a value changes sign.
-    FlippedLabels,
-    /// An autoencoder's: the inputs themselves.
-    Reconstruction,
-}
+/// A change to each gradient, given the parameters at which it was taken.
+pub type Correction<'a> = &'a dyn Fn(&mut [f32], &[f32]);
 
-/// How to train. Each epoch visits the rows in a new random order.
-#[derive(Clone, Copy, Debug)]
+/// How to train. Each pass visits the rows in a new random order.
+#[derive(Clone, Copy)]
 pub struct Training<'a> {
     /// Passes over the rows.
     pub epochs: usize,
-    /// Rows in a step; an epoch's last step takes what is left.
+    /// Exactly this many steps, in place of `epochs`. The last pass may then be cut short.
+    pub steps: Option<usize>,
+    /// Rows in a step; a pass's last step takes what is left.
     pub batch: usize,
     /// The step size.
     pub learning_rate: f32,
     /// The update rule, which starts afresh at each call.
     pub optimiser: OptimiserKind,
+    /// SGD's momentum, as in PyTorch. At 0, [`OptimiserKind::Momentum`] uses 0.9. Adam and RMSProp
+    /// do not use it.
+    pub momentum: f32,
+    /// The greatest length of a gradient, before decay and correction are added to it.
+    pub clip: Option<f32>,
+    /// Each gradient gains this times the parameters, as in PyTorch.
+    pub weight_decay: f32,
+    /// The last change to each gradient before the optimiser sees it, such as FedProx's pull.
+    pub correction: Option<Correction<'a>>,
     /// What to learn.
     pub objective: Objective,
-    /// FedProx's `(mu, anchor)`: every gradient gains `mu * (parameters - anchor)`.
-    pub proximal: Option<(f32, &'a [f32])>,
-    /// SCAFFOLD's correction, which every gradient gains.
-    pub offset: Option<&'a [f32]>,
 }
 
 /// What a spell of training did.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Trained {
-    /// The mean loss over the last epoch, each batch as it was before its step.
+    /// The mean loss of the rows of the last pass, each batch as it was before its step.
     pub loss: f32,
     /// Steps taken.
     pub steps: usize,
@@ -54,13 +52,32 @@ impl Training<'_> {
     pub fn new(epochs: usize, batch: usize, learning_rate: f32) -> Self {
         Self {
             epochs,
+            steps: None,
             batch,
             learning_rate,
             optimiser: OptimiserKind::Sgd,
+            momentum: 0.0,
+            clip: None,
+            weight_decay: 0.0,
+            correction: None,
             objective: Objective::Targets,
-            proximal: None,
-            offset: None,
         }
+    }
+
+    /// The steps that training on this many rows takes.
+    pub fn step_count(&self, rows: usize) -> usize {
+        match self.steps {
+            Some(steps) if rows > 0 => steps,
+            _ => self.epochs.saturating_mul(self.steps_per_pass(rows)),
+        }
+    }
+
+    /// The sum of the sizes of those steps' batches.
+    pub fn rows_visited(&self, rows: usize) -> usize {
+        let steps = self.step_count(rows);
+        let per_pass = self.steps_per_pass(rows).max(1);
+        let in_whole_passes = (steps / per_pass).saturating_mul(rows);
+        in_whole_passes.saturating_add(steps % per_pass * self.batch.max(1))
     }
 
     /// Trains `parameters` on `rows` of `data`.
@@ -72,36 +89,40 @@ impl Training<'_> {
         rows: &[u32],
         rng: &mut dyn Rng,
     ) -> Trained {
-        Scratch::with(|scratch| {
+        let steps = self.step_count(rows.len());
+        let batch_size = self.batch.max(1);
+        let is_plain = self.is_plain();
+        let mut optimiser = self.fresh_optimiser(parameters.len());
+        Scratch::for_training(model, rng, |scratch, rng| {
             let mut examples = mem::take(&mut scratch.examples);
-            let mut order = mem::take(&mut examples.order);
+            let mut order = mem::take(&mut scratch.order);
             let mut gradient = mem::take(&mut scratch.long[1]);
-            let mut optimiser =
-                Optimiser::new(self.optimiser, self.learning_rate, parameters.len());
             let mut trained = Trained::default();
             rows.clone_into(&mut order);
-            for _ in 0..self.epochs {
-                if rows.len() > self.batch {
+            while trained.steps < steps {
+                if rows.len() > batch_size {
                     order.shuffle(rng);
                 }
+                let visited = rows.len().min((steps - trained.steps).saturating_mul(batch_size));
                 trained.loss = 0.0;
-                for picked in order.chunks(self.batch.max(1)) {
+                for picked in order[..visited].chunks(batch_size) {
                     let batch = examples.gather(data, picked, self.objective);
-                    let loss = if self.is_plain() {
+                    let loss = if is_plain {
                         model.descend(parameters, batch, self.learning_rate, scratch)
                     } else {
                         let gradient = gradient.sized(parameters.len());
                         let loss = model.gradient(parameters, batch, scratch, gradient);
-                        self.correct(gradient, parameters);
+                        self.adjust(gradient, parameters);
                         optimiser.step(parameters, gradient);
                         loss
                     };
-                    trained.loss += loss * (picked.len() as f32 / rows.len() as f32);
+                    trained.loss += loss * (picked.len() as f32 / visited as f32);
                     trained.steps += 1;
                 }
             }
-            examples.order = order;
-            (scratch.examples, scratch.long[1]) = (examples, gradient);
+            scratch.examples = examples;
+            scratch.order = order;
+            scratch.long[1] = gradient;
             trained
         })
     }
@@ -116,23 +137,16 @@ impl Training<'_> {
         rng: &mut dyn Rng,
         delta: &mut Vec<f32>,
     ) -> Trained {
+        let one_step = rows.len() <= self.batch && self.step_count(rows.len()) == 1;
+        if one_step && self.optimiser == OptimiserKind::Sgd {
+            // A first step is the scaled gradient at any momentum, so the model is never copied.
+            delta.resize(base.len(), 0.0);
+            let loss = gradient(model, base, data, rows, self.objective, rng, delta);
+            self.adjust(delta, base);
+            scale(delta, -self.learning_rate);
+            return Trained { loss, steps: 1 };
+        }
         Scratch::with(|scratch| {
-            let one_step = self.epochs == 1 && (1..=self.batch).contains(&rows.len());
-            if one_step && self.optimiser == OptimiserKind::Sgd {
-                // A single step's delta is its scaled gradient, so the model is never copied.
-                let mut examples = mem::take(&mut scratch.examples);
-                delta.resize(base.len(), 0.0);
-                let loss = model.gradient(
-                    base,
-                    examples.gather(data, rows, self.objective),
-                    scratch,
-                    delta,
-                );
-                self.correct(delta, base);
-                scale(delta, -self.learning_rate);
-                scratch.examples = examples;
-                return Trained { loss, steps: 1 };
-            }
             let parameters = scratch.long[0].copy_of(base);
             let trained = self.train(model, parameters, data, rows, rng);
             delta.clear();
@@ -141,52 +155,58 @@ impl Training<'_> {
         })
     }
 
+    fn steps_per_pass(&self, rows: usize) -> usize {
+        rows.div_ceil(self.batch.max(1))
+    }
+
+    /// Whether a step needs nothing but the model's own gradient, which is then never stored.
     fn is_plain(&self) -> bool {
-        self.optimiser == OptimiserKind::Sgd && self.proximal.is_none() && self.offset.is_none()
+        self.optimiser == OptimiserKind::Sgd
+            && self.momentum == 0.0
+            && self.clip.is_none()
+            && self.weight_decay == 0.0
+            && self.correction.is_none()
     }
 
-    fn correct(&self, gradient: &mut [f32], parameters: &[f32]) {
-        if let Some((mu, anchor)) = self.proximal {
-            assert_eq!(anchor.len(), parameters.len());
-            for ((slope, parameter), anchor) in gradient.iter_mut().zip(parameters).zip(anchor) {
-                *slope += mu * (parameter - anchor);
+    fn fresh_optimiser(&self, count: usize) -> Optimiser {
+        match self.optimiser {
+            OptimiserKind::Sgd | OptimiserKind::Momentum if self.momentum > 0.0 => {
+                Optimiser::with_momentum(self.momentum, self.learning_rate, count)
             }
+            kind => Optimiser::new(kind, self.learning_rate, count),
         }
-        if let Some(offset) = self.offset {
-            axpy(1.0, offset, gradient);
+    }
+
+    fn adjust(&self, gradient: &mut [f32], parameters: &[f32]) {
+        if let Some(limit) = self.clip {
+            vector::clip(gradient, limit);
+        }
+        if self.weight_decay != 0.0 {
+            axpy(self.weight_decay, parameters, gradient);
+        }
+        if let Some(correct) = self.correction {
+            correct(gradient, parameters);
         }
     }
 }
 
-/// Room for the batch at hand.
-#[derive(Default)]
-pub(super) struct Examples {
-    order: Vec<u32>,
-    inputs: Vec<f32>,
-    labels: Vec<u32>,
-    values: Vec<f32>,
-}
-
-impl Examples {
-    pub fn gather(&mut self, data: &Dataset, rows: &[u32], objective: Objective) -> Batch<'_> {
-        data.gather(rows, &mut self.inputs);
-        let flipped = objective == Objective::FlippedLabels;
-        let targets = match data.targets() {
-            _ if objective == Objective::Reconstruction => Expected::Values(&self.inputs),
-            Targets::Classes { labels, names } => {
-                let (picked, last) =
-                    (rows.iter().map(|&row| labels[row as usize]), names.len() as u32 - 1);
-                self.labels.clear();
-                self.labels.extend(picked.map(|label| if flipped { last - label } else { label }));
-                Expected::Classes(&self.labels)
-            }
-            Targets::Real(values) => {
-                let sign = if flipped { -1.0 } else { 1.0 };
-                self.values.clear();
-                self.values.extend(rows.iter().map(|&row| sign * values[row as usize]));
-                Expected::Values(&self.values)
-            }
-        };
-        Batch { inputs: &self.inputs, targets }
-    }
+/// Overwrites `gradient` with that of the mean loss over `rows`, and returns the loss.
+///
+/// Dropout is active, with masks drawn from `rng`.
+pub fn gradient(
+    model: &dyn Model,
+    parameters: &[f32],
+    data: &Dataset,
+    rows: &[u32],
+    objective: Objective,
+    rng: &mut dyn Rng,
+    gradient: &mut [f32],
+) -> f32 {
+    Scratch::for_training(model, rng, |scratch, _| {
+        let mut examples = mem::take(&mut scratch.examples);
+        let batch = examples.gather(data, rows, objective);
+        let loss = model.gradient(parameters, batch, scratch, gradient);
+        scratch.examples = examples;
+        loss
+    })
 }

@@ -72,6 +72,13 @@ pub fn clip(x: &mut [f32], limit: f32) -> f32 {
     length
 }
 
+/// Zero in place of a value smaller than `floor`. The state of a dead unit decays into denormal
+/// numbers, which many CPUs handle a hundred times slower.
+#[inline(always)]
+pub(crate) fn flush(value: f32, floor: f32) -> f32 {
+    if value.abs() < floor { 0.0 } else { value }
+}
+
 /// The index of the first largest value.
 pub fn argmax(x: &[f32]) -> usize {
     (1..x.len()).fold(0, |best, index| if x[index] > x[best] { index } else { best })
