@@ -35,7 +35,7 @@ exits() {
 }
 
 same_sweep() {
-    for file in runs.csv comparison.csv curves.csv report.html; do
+    for file in runs.csv comparison.csv report.html; do
         cmp "$1/$file" "$2/$file"
     done
 }
@@ -54,6 +54,7 @@ sweep=(sweep "$name.toml" --set stop.rounds=3 --set 'expect=[]' --seeds 2 --quie
 EDGETWIN_NOTE=$name "$edgetwin" "${sweep[@]}" --out "$name" --slurm --tasks 3 \
     --sbatch '--time=5 --job-name="my sweep" --begin=now+2' 2>names.err
 same_sweep alone "$name"
+cmp alone/curves.csv "$name/curves.csv"
 [ "$(submissions names.err)" = 1 ]
 [ -z "$(find . -name owned)" ]
 [ "$(squeue --noheader --states=all --format='%j %l' | sort -u)" = "my sweep 5:00" ]
