@@ -28,7 +28,7 @@ fn column(name: &str) -> Vec<Column> {
 fn check(settings: &[&str]) -> Result<Checked, String> {
     let edgetwin = Edgetwin::new();
     let script = edgetwin.load("quickstart", &[&["expect=[]"], settings].concat()).unwrap();
-    let production = edgetwin.produce(&script.scenario).map_err(|problem| problem.to_string())?;
+    let production = edgetwin.build(&script.scenario).map_err(|problem| problem.to_string())?;
     Ok(Checked { notes: production.notes.join("\n"), warnings: production.warnings.join("\n") })
 }
 

@@ -133,16 +133,16 @@ impl<'a> Campaign<'a> {
         if !options.expect {
             base.header.expect.clear();
         }
-        let production = edgetwin.produce(&base)?;
+        let built = edgetwin.build(&base)?;
         let plain = edgetwin
             .run(&base, &RunOptions { threads: options.threads, ..RunOptions::default() })?;
         let idle = if plain.summary.status == RunStatus::Stalled {
-            production.cast.stop.patience
+            built.cast.stop.patience
         } else {
             Time::ZERO
         };
         let terrain = Terrain::new(
-            &production,
+            &built,
             Time::from_secs(plain.summary.virtual_time_s) - idle,
             options.beyond,
         );
@@ -154,7 +154,7 @@ impl<'a> Campaign<'a> {
             );
             return Err(problem.help("leave it out of --kinds"));
         }
-        let declared = production.cast.metrics().to_vec();
+        let declared = built.cast.metrics().to_vec();
         Ok(Campaign {
             edgetwin,
             options,

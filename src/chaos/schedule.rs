@@ -249,12 +249,12 @@ mod tests {
             let mut scenario =
                 edgetwin.load("ledger", &[format!("ledger.nodes={nodes}")]).unwrap().scenario;
             let terrain =
-                Terrain::new(&edgetwin.produce(&scenario).unwrap(), Time::from_secs(2.0), false);
+                Terrain::new(&edgetwin.build(&scenario).unwrap(), Time::from_secs(2.0), false);
             let mut most = 0;
             for run in 0..300 {
                 scenario.header.faults =
                     draw(&terrain, &kinds(&terrain, &[]), random::stream(1, "test", run));
-                let cast = edgetwin.produce(&scenario).unwrap().cast;
+                let cast = edgetwin.build(&scenario).unwrap().cast;
                 let lasting = cast.faults.iter().filter(|fault| {
                     fault.lasts == Time::NEVER || matches!(fault.effect, Effect::Behave(_))
                 });

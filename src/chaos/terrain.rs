@@ -1,6 +1,6 @@
 //! What a scenario offers to a fault search: its agents, its length, and how much harm it claims to survive.
 
-use edgetwin_agents::scenario::{FaultKind, Production, is_role_of};
+use edgetwin_agents::scenario::{BuiltRun, FaultKind, is_role_of};
 use edgetwin_runtime::{Effect, Group, Time};
 
 pub(super) struct Terrain {
@@ -24,10 +24,10 @@ pub(super) struct Targets {
 }
 
 impl Terrain {
-    pub fn new(production: &Production, span: Time, beyond: bool) -> Self {
-        let roster = production.cast.roster();
+    pub fn new(built: &BuiltRun, span: Time, beyond: bool) -> Self {
+        let roster = built.cast.roster();
         let groups = roster.groups().filter(|(_, group)| group.count() > 0).map(|(name, group)| {
-            let claims = production.tolerances.iter().filter(|claim| claim.group == group);
+            let claims = built.tolerances.iter().filter(|claim| claim.group == group);
             let claimed = claims.clone().map(|claim| claim.lasting).min().unwrap_or(0);
             let mut misbehaviours: Vec<_> =
                 claims.flat_map(|claim| claim.misbehaviours.iter().copied()).collect();
@@ -36,18 +36,13 @@ impl Terrain {
             let lasting = if beyond {
                 2 * claimed + 1
             } else {
-                claimed.saturating_sub(spent(production, name, group))
+                claimed.saturating_sub(spent(built, name, group))
             };
             Targets {
                 name: name.to_owned(),
                 count: group.count(),
                 numbered: roster.name(group.id(0)) != name,
-                roles: production
-                    .roles
-                    .iter()
-                    .copied()
-                    .filter(|role| is_role_of(role, name))
-                    .collect(),
+                roles: built.roles.iter().copied().filter(|role| is_role_of(role, name)).collect(),
                 lasting: lasting.min(group.count()),
                 misbehaviours,
             }
@@ -56,14 +51,14 @@ impl Terrain {
         Terrain {
             groups: groups.collect(),
             span,
-            longest_delay: (span * 0.5).min(production.cast.stop.patience * 0.05),
+            longest_delay: (span * 0.5).min(built.cast.stop.patience * 0.05),
         }
     }
 }
 
 /// How many of a group's agents the scenario's own faults already break for good or make misbehave.
-fn spent(production: &Production, name: &str, group: Group) -> usize {
-    let faults = production.cast.faults.iter();
+fn spent(built: &BuiltRun, name: &str, group: Group) -> usize {
+    let faults = built.cast.faults.iter();
     let lasting = faults
         .filter(|fault| fault.lasts == Time::NEVER || matches!(fault.effect, Effect::Behave(_)));
     let by_role = lasting

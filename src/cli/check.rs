@@ -9,17 +9,16 @@ use crate::{Edgetwin, Error};
 
 pub(super) fn command(edgetwin: &Edgetwin, choice: &Choice) -> Result<(), Error> {
     let script = choice.load(edgetwin)?;
-    let production =
-        edgetwin.produce(&script.scenario).map_err(|problem| script.explain(problem))?;
-    let (header, agents) = (&script.scenario.header, production.cast.roster().count());
+    let built = edgetwin.build(&script.scenario).map_err(|problem| script.explain(problem))?;
+    let (header, agents) = (&script.scenario.header, built.cast.roster().count());
     print(format!("{} is valid: {agents} agents, seed {}", script.name(), header.seed));
 
-    let mut lines = production.notes;
+    let mut lines = built.notes;
     lines.extend(header.faults.iter().map(fault));
-    lines.push(ending(&production.cast));
-    lines.extend(production.expectations.iter().map(|expected| format!("expects {expected}")));
+    lines.push(ending(&built.cast));
+    lines.extend(built.expectations.iter().map(|expected| format!("expects {expected}")));
     lines.iter().for_each(|line| print(format!("  {line}")));
-    production.warnings.iter().for_each(|warning| warn(warning));
+    built.warnings.iter().for_each(|warning| warn(warning));
     Ok(())
 }
 

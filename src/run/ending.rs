@@ -86,7 +86,7 @@ impl Run<'_> {
     /// Who waits for what, and what stands in the way for good, each on a line of its own.
     fn hindrances(&self) -> String {
         let mut lines = self.simulation.waiting();
-        let diagnoses = self.production.diagnoses.iter();
+        let diagnoses = self.built.diagnoses.iter();
         lines.extend(diagnoses.filter_map(|diagnose| diagnose(&self.simulation)));
         let faults = self.scenario.header.faults.iter().zip(self.simulation.faults());
         let lasting = faults.filter_map(|(fault, record)| {
@@ -98,7 +98,7 @@ impl Run<'_> {
     }
 
     fn unmet_expectations(&self, outcome: &Outcome) -> Option<Ending> {
-        let unmet = self.production.expectations.iter().filter_map(|expected| {
+        let unmet = self.built.expectations.iter().filter_map(|expected| {
             match outcome.metrics.get(&expected.metric) {
                 Some(value) if expected.holds(value) => None,
                 Some(value) => Some((expected, format!("expected {expected}, but it is {value}"))),
@@ -130,14 +130,14 @@ impl Run<'_> {
     /// The last events at the agents involved. Runs repeat exactly, so these come from running
     /// again with a trace, and a sound run pays nothing for them.
     fn history(&self, failure: &Failure) -> Option<String> {
-        let production =
-            self.edgetwin.registry.produce(self.scenario, &self.edgetwin.loader(), true).ok()?;
+        let built =
+            self.edgetwin.registry.build(self.scenario, &self.edgetwin.loader(), true).ok()?;
         let agents = Some(failure.agents.iter().copied().collect());
         let until = failure.at + Time::from_nanos(1);
         let trace = Some(TraceFilter { agents, from: Time::ZERO, until, keep: 4_096 });
         let options =
             Options { threads: thread_count(self.options.threads), trace, ..Options::default() };
-        let mut replay = Simulation::new(production.cast, options);
+        let mut replay = Simulation::new(built.cast, options);
         replay.run();
         let name = |id| replay.roster().name(id);
         let lines = replay.trace().filter_map(|event| {

@@ -44,7 +44,7 @@ impl Edgetwin {
         let run = interruptibly(folder, scenario, || Run::new(self, scenario, &options));
         let run =
             run.inspect_err(|_| claim.withdraw()).map_err(|problem| script.explain(problem))?;
-        run.production.warnings.iter().for_each(|warning| warn(warning));
+        run.built.warnings.iter().for_each(|warning| warn(warning));
         let outcome = interruptibly(folder, scenario, || finish_in(folder, run, snapshots))?;
         Ok((folder.to_owned(), outcome))
     }

@@ -12,7 +12,7 @@ use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use edgetwin_agents::scenario::{MemoryLimit, Problem, Production, Results, Scenario};
+use edgetwin_agents::scenario::{BuiltRun, MemoryLimit, Problem, Results, Scenario};
 use edgetwin_runtime::{Options, Simulation, Status};
 pub use outcome::{FaultSummary, Outcome, RunStatus, Summary, Timing};
 
@@ -43,8 +43,8 @@ struct Run<'a> {
     scenario: &'a Scenario,
     options: &'a RunOptions,
     simulation: Simulation,
-    /// What is left of the production once the simulation has its cast.
-    production: Production,
+    /// What is left of the built run once the simulation has its cast.
+    built: BuiltRun,
     declared: Vec<edgetwin_runtime::Metric>,
     progress: Progress,
     timing: Timing,
@@ -60,8 +60,8 @@ enum Halt {
 
 impl Edgetwin {
     /// Builds `scenario` without running it, which finds every problem that its settings and data have.
-    pub fn produce(&self, scenario: &Scenario) -> Result<Production, Problem> {
-        self.registry.produce(scenario, &self.loader(), false)
+    pub fn build(&self, scenario: &Scenario) -> Result<BuiltRun, Problem> {
+        self.registry.build(scenario, &self.loader(), false)
     }
 
     /// Runs `scenario` in memory.
@@ -81,14 +81,14 @@ impl<'a> Run<'a> {
         options: &'a RunOptions,
     ) -> Result<Self, Problem> {
         let (start, loader) = (Instant::now(), edgetwin.loader());
-        let mut production = edgetwin.registry.produce(scenario, &loader, options.details)?;
-        let _memory = Reservation::new(production.memory_bytes, &scenario.header);
-        let progress = Progress::new(&production, options.progress);
-        let cast = std::mem::take(&mut production.cast);
+        let mut built = edgetwin.registry.build(scenario, &loader, options.details)?;
+        let _memory = Reservation::new(built.memory_bytes, &scenario.header);
+        let progress = Progress::new(&built, options.progress);
+        let cast = std::mem::take(&mut built.cast);
         let declared = cast.metrics().to_vec();
         let (threads, placement) =
             (thread_count(options.threads), scenario.header.runtime.hosts.into());
-        let trace = production.trace.take().filter(|_| options.details);
+        let trace = built.trace.take().filter(|_| options.details);
         let RunOptions { details: timeline, encode_messages, .. } = *options;
         let simulation =
             Simulation::new(cast, Options { threads, placement, timeline, trace, encode_messages });
@@ -100,7 +100,7 @@ impl<'a> Run<'a> {
             scenario,
             options,
             simulation,
-            production,
+            built,
             declared,
             progress,
             timing,
@@ -149,10 +149,10 @@ impl<'a> Run<'a> {
         let start = Instant::now();
         let has_ended = matches!(halt, Halt::Ended(_));
         let is_whole = matches!(halt, Halt::Ended(Status::Completed | Status::TimeUp));
-        let mut finishers = std::mem::take(&mut self.production.finishers);
+        let mut finishers = std::mem::take(&mut self.built.finishers);
         finishers.retain(|_| has_ended);
         let mut results = Results::gather(&self.simulation, finishers, self.options.details);
-        results.warnings.splice(..0, self.production.warnings.iter().cloned());
+        results.warnings.splice(..0, self.built.warnings.iter().cloned());
         if has_ended {
             results.warnings.extend(self.warnings(&results.metrics, is_whole));
         }

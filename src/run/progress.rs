@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use edgetwin_agents::scenario::Production;
+use edgetwin_agents::scenario::BuiltRun;
 use edgetwin_runtime::{Comparison, Condition, Metric, Pulse, Time};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 
@@ -54,28 +54,27 @@ impl Wait {
 }
 
 impl Progress {
-    pub fn new(production: &Production, wanted: bool) -> Self {
+    pub fn new(built: &BuiltRun, wanted: bool) -> Self {
         if !wanted {
             return Progress(None);
         }
-        let stop = &production.cast.stop;
+        let stop = &built.cast.stop;
         let limits: Vec<_> = stop
             .conditions
             .iter()
             .filter(|limit| limit.comparison == Comparison::AtLeast)
             .cloned()
             .collect();
-        let open_ended =
-            stop.time == Time::NEVER && limits.is_empty() && production.goals.is_empty();
+        let open_ended = stop.time == Time::NEVER && limits.is_empty() && built.goals.is_empty();
         let bar = progress_bar(true, STEPS as u64, if open_ended { SPINNER } else { BAR });
         let headlines =
-            production.cast.metrics().iter().filter(|metric| metric.headline).copied().collect();
+            built.cast.metrics().iter().filter(|metric| metric.headline).copied().collect();
         Progress(Some(Shown {
             usual_style: bar.style(),
             bar,
             time: stop.time,
             limits,
-            goals: production.goals.clone(),
+            goals: built.goals.clone(),
             headlines,
             drawn: Instant::now(),
             wait: None,

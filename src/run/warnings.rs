@@ -40,7 +40,7 @@ impl Run<'_> {
         let missing: Vec<_> =
             headlines().filter(is_missing).map(|metric| format!("`{}`", metric.name)).collect();
         let name = family.name;
-        let is_cut_short = self.production.self_ending.contains(&name)
+        let is_cut_short = self.built.self_ending.contains(&name)
             && self.simulation.unfinished().any(|unfinished| unfinished == name);
         let has_nothing = !missing.is_empty() && missing.len() == headlines().count();
         // A condition on a family's results is a way of saying when it has finished.

@@ -100,11 +100,11 @@ fn blame_vary(error: Error, grid: &Grid, setting: usize) -> Error {
 /// The metrics of the first setting that can be built. A corner of the grid may be impossible, and
 /// its runs then fail, but it is an error if every setting is.
 fn first_metrics(edgetwin: &Edgetwin, scripts: &[Script]) -> Result<Vec<Metric>, Error> {
-    let production = edgetwin.produce(&scripts[0].scenario).or_else(|problem| {
-        let other = scripts[1..].iter().find_map(|script| edgetwin.produce(&script.scenario).ok());
+    let built = edgetwin.build(&scripts[0].scenario).or_else(|problem| {
+        let other = scripts[1..].iter().find_map(|script| edgetwin.build(&script.scenario).ok());
         other.ok_or_else(|| scripts[0].explain(problem))
     })?;
-    Ok(production.cast.metrics().to_vec())
+    Ok(built.cast.metrics().to_vec())
 }
 
 /// The metrics that were `built`, and those of every family that takes part in any setting.

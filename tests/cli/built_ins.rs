@@ -31,7 +31,7 @@ fn each_is_described_and_valid() {
             edgetwin.parse(&scenario.to_toml()).unwrap().scenario.to_toml(),
             scenario.to_toml()
         );
-        assert_eq!(edgetwin.produce(&scenario).err(), None, "{name}");
+        assert_eq!(edgetwin.build(&scenario).err(), None, "{name}");
     }
 }
 

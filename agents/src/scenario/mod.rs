@@ -2,8 +2,9 @@
 //!
 //! A [`Family`] declares sections of the scenario file and a function that adds its agents to the
 //! [`Stage`]. The [`Registry`] of families parses a TOML table into a [`Scenario`], and
-//! [`Registry::produce`] builds that into a [`Production`], ready to run.
+//! [`Registry::build`] builds that into a [`BuiltRun`], ready to run.
 
+mod built;
 mod condition;
 mod conform;
 mod family;
@@ -11,7 +12,6 @@ mod fault;
 mod header;
 mod memory;
 mod problem;
-mod production;
 pub mod quantity;
 mod registry;
 mod resolved;
@@ -21,6 +21,7 @@ mod stage;
 mod target;
 mod tolerance;
 
+pub use built::{BuiltRun, Diagnosis};
 pub use conform::tidy_key;
 pub use family::{Family, Section, Settings};
 pub use fault::{Attack, Behaviour, FaultKind, FaultSettings, Intrusion, Poison};
@@ -28,7 +29,6 @@ pub use header::{Header, Hosts, NetworkSettings, RuntimeSettings, StopSettings, 
 pub use memory::{MemoryLimit, MemoryNeed};
 pub(crate) use problem::check_ranges;
 pub use problem::{Problem, closest};
-pub use production::{Diagnosis, Production};
 pub use registry::Registry;
 pub use resolved::Scenario;
 pub use results::{Contents, Finisher, NETWORK_METRICS, Results};

@@ -10,7 +10,7 @@ use toml::{Table, Value};
 
 use super::conform::{conform, keys, tidy_table};
 use super::family;
-use super::{Family, Header, Loaded, Problem, Production, Scenario, Section, Stage, Store};
+use super::{BuiltRun, Family, Header, Loaded, Problem, Scenario, Section, Stage, Store};
 
 /// The families that scenarios can use, with whatever else the program has registered for them.
 #[derive(Clone)]
@@ -155,12 +155,12 @@ impl Registry {
     }
 
     /// Has each family of `scenario` build its part of the run; see [`Stage::keeps_files`].
-    pub fn produce(
+    pub fn build(
         &self,
         scenario: &Scenario,
         store: &dyn Store,
         keeps_files: bool,
-    ) -> Result<Production, Problem> {
+    ) -> Result<BuiltRun, Problem> {
         let mut stage = Stage::new(scenario, store, &self.extensions, keeps_files);
         for family in &scenario.families {
             stage.cast.declare(family.metrics);

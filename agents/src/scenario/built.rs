@@ -14,7 +14,7 @@ const TRACED_EVENTS: usize = 1_000_000;
 pub type Diagnosis = Box<dyn Fn(&Simulation) -> Option<String>>;
 
 /// A scenario that has been built and checked, and is ready to run.
-pub struct Production {
+pub struct BuiltRun {
     /// The cast, with its faults and stop conditions.
     pub cast: Cast,
     /// What the families do at the end.
@@ -43,7 +43,7 @@ pub struct Production {
 
 impl Stage<'_> {
     /// Adds the header's limits, faults, expectations and trace to what the families built.
-    pub(super) fn finish(mut self) -> Result<Production, Problem> {
+    pub(super) fn finish(mut self) -> Result<BuiltRun, Problem> {
         let header = &self.scenario.header;
         count_the_network(&mut self.cast);
         self.set_stop()?;
@@ -55,7 +55,7 @@ impl Stage<'_> {
             .iter()
             .enumerate()
             .map(|(n, text)| self.condition(text, &format!("expect.{n}")));
-        Ok(Production {
+        Ok(BuiltRun {
             expectations: expectations.collect::<Result<_, _>>()?,
             trace: header.trace.as_ref().map(|trace| self.trace_filter(trace)).transpose()?,
             memory_bytes: self.memory_bytes(),
