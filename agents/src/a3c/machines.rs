@@ -1,4 +1,4 @@
-//! The hardware that a crew runs on.
+//! The hardware that A3C workers run on.
 
 use edgetwin_runtime::{Group, Link, Time};
 use schemars::JsonSchema;

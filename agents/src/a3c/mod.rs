@@ -4,8 +4,8 @@
 //! sets one to work on a named [`Task`]; other families cast crews of their own.
 
 mod cartpole;
-mod coach;
-mod exam;
+mod coordinator;
+mod evaluation;
 mod machines;
 mod metrics;
 mod order;
@@ -16,7 +16,7 @@ mod worker;
 
 use edgetwin_runtime::{Addresses, Group};
 
-pub(crate) use self::exam::Exam;
+pub(crate) use self::evaluation::Evaluate;
 pub use self::machines::Machines;
 pub use self::order::{Effort, Handle, Order, Trained};
 use self::server::Server;

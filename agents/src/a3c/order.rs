@@ -17,17 +17,17 @@ impl<H: Deref<Target: Environment + Sized> + Message + Sync> Handle for H {}
 /// forgets it, so a sender on another node repeats it until [`Trained`] comes back.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Order<H> {
-    /// A server goes on with the course that it has, drops it for a higher one, and ignores a lower.
-    /// One number always stands for the same environment.
+    /// The number of the training run. A server goes on with the run that it has, drops it for a
+    /// higher one, and ignores a lower. One number always stands for the same environment.
     pub course: u64,
     /// Where the workers act.
     pub environment: H,
     /// The update rule.
     pub rule: Rule,
-    /// The policy to start from, if the course is new to the server. It has an output for each
+    /// The policy to start from, if the run is new to the server. It has an output for each
     /// action and one more.
     pub policy: Shared<Policy>,
-    /// The steps of the course that `policy` has had.
+    /// The steps of the run that `policy` has had.
     pub steps: u64,
     /// The step count at which the server pauses and replies.
     pub until: u64,
@@ -38,11 +38,11 @@ pub struct Order<H> {
 /// The answer to an [`Order`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Trained {
-    /// The order's course.
+    /// The number of the order's training run.
     pub course: u64,
     /// The policy as it now is.
     pub policy: Shared<Policy>,
-    /// The course's steps so far: the order's `until`, or a few more.
+    /// The run's steps so far: the order's `until`, or a few more.
     pub steps: u64,
     /// What went into it since the last reply.
     pub effort: Effort,

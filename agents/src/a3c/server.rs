@@ -5,7 +5,7 @@ use edgetwin_learn::rl::Policy;
 use edgetwin_runtime::{Address, Agent, Context, Deferred, Scope, Shared, Time};
 use serde::{Deserialize, Serialize};
 
-use super::worker::{Course, Play, Ticket, ToWorker};
+use super::worker::{Explore, Setup, Ticket, ToWorker};
 use super::{Effort, Handle, Order, Trained};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,10 +14,10 @@ pub(super) enum ToServer<H: Handle> {
     Order(Order<H>),
     Gradient {
         ticket: Ticket,
-        play: Deferred<Play<H>>,
+        job: Deferred<Explore<H>>,
     },
     /// Time to look for workers that have gone silent.
-    Patrol,
+    Timeout,
 }
 
 impl<H: Handle> From<Order<H>> for ToServer<H> {
@@ -29,7 +29,7 @@ impl<H: Handle> From<Order<H>> for ToServer<H> {
 /// What the server knows of one worker.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-struct Post<H: Handle> {
+struct WorkerStatus<H: Handle> {
     worker: Address<ToWorker<H>>,
     /// The weights that it has not yet answered.
     awaited: Option<Ticket>,
@@ -37,12 +37,12 @@ struct Post<H: Handle> {
     applied: Option<Ticket>,
 }
 
-/// A course under way.
+/// A training run under way.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 struct Training<H: Handle> {
     number: u64,
-    course: Shared<Course<H>>,
+    setup: Shared<Setup<H>>,
     weights: Shared<Vec<f32>>,
     optimiser: Optimiser,
     version: u64,
@@ -55,7 +55,7 @@ struct Training<H: Handle> {
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub(super) struct Server<H: Handle> {
-    posts: Vec<Post<H>>,
+    workers: Vec<WorkerStatus<H>>,
     timeout: Time,
     patrolling: bool,
     training: Option<Training<H>>,
@@ -66,7 +66,7 @@ impl<H: Handle> Training<H> {
         let Policy { scorer, weights } = Policy::clone(&order.policy);
         Training {
             number: order.course,
-            course: Shared::new(Course {
+            setup: Shared::new(Setup {
                 environment: order.environment.clone(),
                 scorer,
                 rule: order.rule,
@@ -85,8 +85,8 @@ impl<H: Handle> Training<H> {
         self.steps >= self.until
     }
 
-    fn apply(&mut self, ticket: Ticket, play: &Deferred<Play<H>>) {
-        let (rollout, _) = play.get();
+    fn apply(&mut self, ticket: Ticket, job: &Deferred<Explore<H>>) {
+        let (rollout, _) = job.get();
         self.optimiser.step(self.weights.make_mut(), &rollout.gradient);
         self.effort.updates += 1;
         self.effort.staleness += self.version.saturating_sub(ticket.version);
@@ -96,15 +96,15 @@ impl<H: Handle> Training<H> {
         self.steps += u64::from(rollout.steps);
     }
 
-    fn send_weights(&self, post: &mut Post<H>, with_course: bool, cx: &mut Scope) {
+    fn send_weights(&self, status: &mut WorkerStatus<H>, with_setup: bool, cx: &mut Scope) {
         let ticket = Ticket { course: self.number, sent: cx.now(), version: self.version };
-        post.awaited = Some(ticket);
-        let course = with_course.then(|| self.course.clone());
-        cx.send(post.worker, ToWorker::Weights { ticket, weights: self.weights.clone(), course });
+        status.awaited = Some(ticket);
+        let setup = with_setup.then(|| self.setup.clone());
+        cx.send(status.worker, ToWorker::Weights { ticket, weights: self.weights.clone(), setup });
     }
 
     fn report(&mut self, cx: &mut Scope) {
-        let policy = Policy { scorer: self.course.scorer.clone(), weights: self.weights.to_vec() };
+        let policy = Policy { scorer: self.setup.scorer.clone(), weights: self.weights.to_vec() };
         if policy.is_broken() {
             let advice = "lower the learning rate, or see that rewards and observations are finite";
             return cx.fail("divergence", format!("A3C's weights are no longer finite; {advice}"));
@@ -116,14 +116,17 @@ impl<H: Handle> Training<H> {
 
 impl<H: Handle> Server<H> {
     pub fn new(workers: impl Iterator<Item = Address<ToWorker<H>>>, timeout: Time) -> Self {
-        let posts = workers.map(|worker| Post { worker, awaited: None, applied: None }).collect();
-        Server { posts, timeout, patrolling: false, training: None }
+        let workers =
+            workers.map(|worker| WorkerStatus { worker, awaited: None, applied: None }).collect();
+        Server { workers, timeout, patrolling: false, training: None }
     }
 
     fn take_order(&mut self, order: Order<H>, cx: &mut Context<Self>) {
         if self.training.as_ref().is_none_or(|training| training.number < order.course) {
             self.training = Some(Training::new(&order));
-            self.posts.iter_mut().for_each(|post| (post.awaited, post.applied) = (None, None));
+            self.workers
+                .iter_mut()
+                .for_each(|status| (status.awaited, status.applied) = (None, None));
         }
         let Some(training) =
             self.training.as_mut().filter(|training| training.number == order.course)
@@ -131,41 +134,45 @@ impl<H: Handle> Server<H> {
             return;
         };
         (training.until, training.reply) = (training.until.max(order.until), order.reply);
-        if training.is_paused() { training.report(cx) } else { self.rouse(cx) }
+        if training.is_paused() { training.report(cx) } else { self.dispatch(cx) }
     }
 
     /// Sends the weights to every worker that is idle or overdue.
-    fn rouse(&mut self, cx: &mut Context<Self>) {
+    fn dispatch(&mut self, cx: &mut Context<Self>) {
         let Some(training) = self.training.as_ref().filter(|training| !training.is_paused()) else {
             return;
         };
-        for post in &mut self.posts {
-            if post.awaited.is_none_or(|ticket| ticket.sent + self.timeout <= cx.now()) {
-                training.send_weights(post, post.awaited.is_some() || post.applied.is_none(), cx);
+        for status in &mut self.workers {
+            if status.awaited.is_none_or(|ticket| ticket.sent + self.timeout <= cx.now()) {
+                training.send_weights(
+                    status,
+                    status.awaited.is_some() || status.applied.is_none(),
+                    cx,
+                );
             }
         }
         if !std::mem::replace(&mut self.patrolling, true) {
-            cx.after(self.timeout, ToServer::Patrol);
+            cx.after(self.timeout, ToServer::Timeout);
         }
     }
 
-    fn collect(&mut self, ticket: Ticket, play: &Deferred<Play<H>>, cx: &mut Context<Self>) {
+    fn collect(&mut self, ticket: Ticket, job: &Deferred<Explore<H>>, cx: &mut Context<Self>) {
         let Some(training) =
             self.training.as_mut().filter(|training| training.number == ticket.course)
         else {
             return;
         };
-        let first = self.posts[0].worker.id().number();
-        let post = &mut self.posts[(cx.sender().number() - first) as usize];
-        if post.applied >= Some(ticket) {
+        let first = self.workers[0].worker.id().number();
+        let status = &mut self.workers[(cx.sender().number() - first) as usize];
+        if status.applied >= Some(ticket) {
             return;
         }
         let was_paused = training.is_paused();
-        training.apply(ticket, play);
-        post.applied = Some(ticket);
+        training.apply(ticket, job);
+        status.applied = Some(ticket);
         // A gradient that comes after its timeout gets no answer, since newer weights are on their way.
-        if post.awaited.take_if(|awaited| *awaited == ticket).is_some() && !training.is_paused() {
-            training.send_weights(post, false, cx);
+        if status.awaited.take_if(|awaited| *awaited == ticket).is_some() && !training.is_paused() {
+            training.send_weights(status, false, cx);
         }
         if training.is_paused() && !was_paused {
             training.report(cx);
@@ -180,10 +187,10 @@ impl<H: Handle> Agent for Server<H> {
     fn handle(&mut self, message: ToServer<H>, cx: &mut Context<Self>) {
         match message {
             ToServer::Order(order) => self.take_order(order, cx),
-            ToServer::Gradient { ticket, play } => self.collect(ticket, &play, cx),
-            ToServer::Patrol => {
+            ToServer::Gradient { ticket, job } => self.collect(ticket, &job, cx),
+            ToServer::Timeout => {
                 self.patrolling = false;
-                self.rouse(cx);
+                self.dispatch(cx);
             }
         }
     }
@@ -192,7 +199,7 @@ impl<H: Handle> Agent for Server<H> {
         let training = self.training.as_ref().filter(|training| !training.is_paused())?;
         Some(format!(
             "gradients from its {} workers, at step {} of {}",
-            self.posts.len(),
+            self.workers.len(),
             training.steps,
             training.until
         ))

@@ -1,4 +1,4 @@
-//! The `a3c` family: one crew that learns a named environment.
+//! The `a3c` family: one parameter server whose workers learn a named environment.
 
 use edgetwin_learn::nn::{Network, Shape};
 use edgetwin_learn::rl::{Environment, Policy};
@@ -6,7 +6,7 @@ use edgetwin_runtime::Link;
 
 use super::Crew;
 use super::cartpole::CartPole;
-use super::coach::Coach;
+use super::coordinator::Coordinator;
 use super::metrics::{self, SCORE, TRAINING_SCORE};
 use super::settings::Settings;
 use crate::figure::{Axis, Figure, Logged};
@@ -82,7 +82,7 @@ fn train<E: Environment>(environment: E, stage: &mut Stage) -> Result<(), Proble
     let fixed = stage.cast.fix(settings.clone());
     let environment = stage.cast.preinstall(environment);
     let untrained = stage.cast.fix(untrained);
-    stage.cast.add(servers, move |_| Coach {
+    stage.cast.add(servers, move |_| Coordinator {
         settings: fixed.clone(),
         environment: environment.clone(),
         untrained: untrained.clone(),
@@ -106,7 +106,7 @@ fn train<E: Environment>(environment: E, stage: &mut Stage) -> Result<(), Proble
         results.figure(
             Figure::new("A3C", "Learning curve", curves).caption("The mean score of an episode."),
         );
-        if let Some(policy) = &simulation.disk::<Coach<E>>(servers, 0).policy {
+        if let Some(policy) = &simulation.disk::<Coordinator<E>>(servers, 0).policy {
             results.file(file, policy.named_weights().to_bytes());
         }
     });

@@ -15,7 +15,7 @@ type EpisodeOf<H> = Episode<<<H as Deref>::Target as Environment>::State>;
 
 /// What a worker needs besides the weights.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Course<H> {
+pub(super) struct Setup<H> {
     pub environment: H,
     pub scorer: Scorer,
     pub rule: Rule,
@@ -33,8 +33,8 @@ pub(super) struct Ticket {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub(super) enum ToWorker<H: Handle> {
-    /// The course comes along unless the server knows that the worker has it.
-    Weights { ticket: Ticket, weights: Shared<Vec<f32>>, course: Option<Shared<Course<H>>> },
+    /// The setup comes along unless the server knows that the worker has it.
+    Weights { ticket: Ticket, weights: Shared<Vec<f32>>, setup: Option<Shared<Setup<H>>> },
     /// The roll-out has had its time on the CPU.
     RolledOut,
 }
@@ -42,18 +42,18 @@ pub(super) enum ToWorker<H: Handle> {
 /// One roll-out.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-pub(super) struct Play<H: Handle> {
-    course: Shared<Course<H>>,
+pub(super) struct Explore<H: Handle> {
+    setup: Shared<Setup<H>>,
     weights: Shared<Vec<f32>>,
     episode: Option<EpisodeOf<H>>,
     rng: Stream,
 }
 
-impl<H: Handle> Job for Play<H> {
+impl<H: Handle> Job for Explore<H> {
     type Output = (Rollout, Local<Option<EpisodeOf<H>>>);
 
     fn run(&self) -> Self::Output {
-        let (Course { environment, scorer, rule }, rng) = (&*self.course, &mut self.rng.clone());
+        let (Setup { environment, scorer, rule }, rng) = (&*self.setup, &mut self.rng.clone());
         let mut episode = self.episode.clone().unwrap_or_else(|| Episode::new(&**environment, rng));
         let rollout = rule.roll_out(&**environment, &mut episode, scorer, &self.weights, rng);
         (rollout, Local(Some(episode)))
@@ -69,26 +69,26 @@ impl<H: Handle> Job for Play<H> {
 pub(super) struct Worker<H: Handle> {
     server: Address<ToServer<H>>,
     cpu: Cpu,
-    course: Option<Shared<Course<H>>>,
+    setup: Option<Shared<Setup<H>>>,
     /// The latest roll-out, whose episode the next one continues.
-    latest: Option<(Ticket, Deferred<Play<H>>)>,
+    latest: Option<(Ticket, Deferred<Explore<H>>)>,
     busy: bool,
 }
 
 impl<H: Handle> Worker<H> {
     pub fn new(server: Address<ToServer<H>>, cpu: Cpu) -> Self {
-        Worker { server, cpu, course: None, latest: None, busy: false }
+        Worker { server, cpu, setup: None, latest: None, busy: false }
     }
 
     fn roll_out(&mut self, ticket: Ticket, weights: Shared<Vec<f32>>, cx: &mut Context<Self>) {
-        // After a restart, the course comes again with the server's next timeout.
-        let Some(course) = self.course.clone() else { return };
+        // After a restart, the setup comes again with the server's next timeout.
+        let Some(setup) = self.setup.clone() else { return };
         let earlier = self.latest.take().filter(|(earlier, _)| earlier.course == ticket.course);
-        let episode = earlier.and_then(|(_, play)| play.get().1.0.clone());
+        let episode = earlier.and_then(|(_, job)| job.get().1.0.clone());
         // Each step is scored to act, and then goes forwards and backwards for the gradient.
-        let operations = 4 * course.scorer.operations() * course.rule.rollout as u64;
-        let play = Play { course, weights, episode, rng: cx.rng("roll-out") };
-        self.latest = Some((ticket, cx.compute(play)));
+        let operations = 4 * setup.scorer.operations() * setup.rule.rollout as u64;
+        let job = Explore { setup, weights, episode, rng: cx.rng("roll-out") };
+        self.latest = Some((ticket, cx.compute(job)));
         self.busy = true;
         let takes = self.cpu.run(operations as f64, cx);
         cx.after(takes, ToWorker::RolledOut);
@@ -101,16 +101,16 @@ impl<H: Handle> Agent for Worker<H> {
 
     fn handle(&mut self, message: ToWorker<H>, cx: &mut Context<Self>) {
         match message {
-            ToWorker::Weights { ticket, weights, course } => {
+            ToWorker::Weights { ticket, weights, setup } => {
                 if !self.busy && self.latest.as_ref().is_none_or(|(latest, _)| *latest < ticket) {
-                    self.course = course.or(self.course.take());
+                    self.setup = setup.or(self.setup.take());
                     self.roll_out(ticket, weights, cx);
                 }
             }
             ToWorker::RolledOut => {
                 self.busy = false;
-                let (ticket, play) = self.latest.clone().expect("a roll-out set this timer");
-                cx.send(self.server, ToServer::Gradient { ticket, play });
+                let (ticket, job) = self.latest.clone().expect("a roll-out set this timer");
+                cx.send(self.server, ToServer::Gradient { ticket, job });
             }
         }
     }

@@ -7,13 +7,13 @@ use edgetwin_runtime::{Fixed, Job, Shared, Stream};
 use edgetwin_world::arena::{ACTIONS, OBSERVATIONS, Robot};
 use serde::{Deserialize, Serialize};
 
-use super::plan::Plan;
 use super::settings::FusionSettings;
+use super::setup::Setup;
 
 /// The making of the next shared model from the current one and new uploads.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Distil {
-    pub plan: Fixed<Plan>,
+    pub setup: Fixed<Setup>,
     pub shared: Option<Shared<Policy>>,
     pub uploads: Vec<Shared<Policy>>,
     pub rng: Stream,
@@ -26,9 +26,9 @@ impl Distil {
 
     /// The multiply-adds of labelling each observation once, and of training on it in each epoch.
     pub fn operations(&self) -> f64 {
-        let FusionSettings { observations, epochs, .. } = self.plan.settings.fusion;
+        let FusionSettings { observations, epochs, .. } = self.setup.settings.fusion;
         let labelling: u64 = self.teachers().map(|teacher| teacher.scorer.operations()).sum();
-        let student = self.plan.shared.operations();
+        let student = self.setup.shared.operations();
         observations as f64 * (labelling as f64 + 3.0 * epochs as f64 * student as f64)
     }
 }
@@ -38,7 +38,7 @@ impl Job for Distil {
 
     fn run(&self) -> Shared<Policy> {
         let FusionSettings { temperature, observations, epochs, learning_rate, .. } =
-            self.plan.settings.fusion;
+            self.setup.settings.fusion;
         let rng = &mut self.rng.clone();
         let mut generated = vec![0.0; observations * OBSERVATIONS];
         generated
@@ -48,7 +48,7 @@ impl Job for Distil {
             .shared
             .as_deref()
             .cloned()
-            .unwrap_or_else(|| Policy::fresh(self.plan.shared.clone().into(), rng));
+            .unwrap_or_else(|| Policy::fresh(self.setup.shared.clone().into(), rng));
         let fusion = Fusion { actions: ACTIONS, temperature, epochs, learning_rate };
         fusion.fuse(&self.teachers().collect::<Vec<_>>(), &generated, &mut student, rng);
         Shared::new(student)

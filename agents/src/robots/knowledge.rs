@@ -7,11 +7,11 @@ use edgetwin_runtime::{Address, Agent, Context, Deferred, Fixed, Shared, codec};
 use serde::{Deserialize, Serialize};
 
 use super::NAME;
-use super::audit::Published;
 use super::distil::Distil;
+use super::invariants::Published;
 use super::metrics::{FUSIONS, KNOWLEDGE_BYTES};
-use super::plan::Plan;
 use super::robot::ToRobot;
+use super::setup::Setup;
 use crate::federation::model_digest;
 use crate::fleet::Cpu;
 use crate::ledger::{self, Committed, Connection, Digest, Transaction};
@@ -43,14 +43,14 @@ impl From<Committed> for ToKnowledge {
 
 /// One version of the shared model.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Edition {
+pub(super) struct SharedModel {
     pub version: u64,
     pub policy: Shared<Policy>,
     /// How many robots' knowledge it holds.
     pub advisers: usize,
 }
 
-impl Edition {
+impl SharedModel {
     fn transaction(&self) -> Transaction {
         let weights = self.policy.named_weights();
         Transaction::Knowledge { version: self.version, digest: Digest(model_digest(&weights)) }
@@ -59,18 +59,18 @@ impl Edition {
 
 /// All that the knowledge base knows. An upload is on it before it is acknowledged.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Library {
-    pub shared: Option<Edition>,
-    /// The next edition and the robots that are new in it, until the ledger has committed it.
-    draft: Option<(Edition, Vec<usize>)>,
-    /// The uploads that are in no published edition.
+pub(super) struct Knowledge {
+    pub shared: Option<SharedModel>,
+    /// The next model and the robots that are new in it, until the ledger has committed it.
+    draft: Option<(SharedModel, Vec<usize>)>,
+    /// The uploads that are in no published model.
     uploads: BTreeMap<usize, Shared<Policy>>,
     heard_from: BTreeSet<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct KnowledgeBase {
-    pub plan: Fixed<Plan>,
+    pub setup: Fixed<Setup>,
     pub cpu: Cpu,
     pub ledger: Option<Connection>,
     pub fusing: bool,
@@ -78,16 +78,16 @@ pub(super) struct KnowledgeBase {
 
 impl Agent for KnowledgeBase {
     type Message = ToKnowledge;
-    type Disk = Library;
+    type Disk = Knowledge;
 
     fn start(&mut self, cx: &mut Context<Self>) {
         self.commit(cx);
-        cx.after(self.plan.settings.fusion.every.time(), ToKnowledge::Tick);
+        cx.after(self.setup.settings.fusion.every.time(), ToKnowledge::Tick);
     }
 
     fn handle(&mut self, message: ToKnowledge, cx: &mut Context<Self>) {
         match message {
-            ToKnowledge::Download { advisers, reply } => Self::lend(advisers, reply, cx),
+            ToKnowledge::Download { advisers, reply } => Self::serve(advisers, reply, cx),
             ToKnowledge::Upload { robot, policy, reply } => {
                 if cx.sync().heard_from.insert(robot) {
                     cx.sync().uploads.insert(robot, policy);
@@ -97,7 +97,7 @@ impl Agent for KnowledgeBase {
             }
             ToKnowledge::Tick => {
                 self.fuse(cx);
-                cx.after(self.plan.settings.fusion.every.time(), ToKnowledge::Tick);
+                cx.after(self.setup.settings.fusion.every.time(), ToKnowledge::Tick);
             }
             ToKnowledge::Fused(robots, fusion) => self.draft(robots, fusion.get().clone(), cx),
             ToKnowledge::Committed(_) => self.publish(cx),
@@ -106,24 +106,24 @@ impl Agent for KnowledgeBase {
 }
 
 impl KnowledgeBase {
-    fn lend(advisers: usize, reply: Address<ToRobot>, cx: &mut Context<Self>) {
-        let edition = cx.disk().shared.clone();
-        if edition.as_ref().map_or(0, |edition| edition.advisers) >= advisers {
-            let bytes = edition.as_ref().map_or(0, |edition| codec::wire_bytes(&edition.policy));
+    fn serve(advisers: usize, reply: Address<ToRobot>, cx: &mut Context<Self>) {
+        let model = cx.disk().shared.clone();
+        if model.as_ref().map_or(0, |model| model.advisers) >= advisers {
+            let bytes = model.as_ref().map_or(0, |model| codec::wire_bytes(&model.policy));
             cx.record(KNOWLEDGE_BYTES, bytes as f64);
-            cx.send(reply, ToRobot::Model(edition));
+            cx.send(reply, ToRobot::Model(model));
         }
     }
 
     fn fuse(&mut self, cx: &mut Context<Self>) {
-        let Library { shared, draft, uploads, .. } = cx.disk();
+        let Knowledge { shared, draft, uploads, .. } = cx.disk();
         if self.fusing || draft.is_some() || uploads.is_empty() {
             return;
         }
         self.fusing = true;
-        let shared = shared.as_ref().map(|edition| edition.policy.clone());
+        let shared = shared.as_ref().map(|model| model.policy.clone());
         let (robots, uploads) = uploads.clone().into_iter().unzip();
-        let distil = Distil { plan: self.plan.clone(), shared, uploads, rng: cx.rng("fusion") };
+        let distil = Distil { setup: self.setup.clone(), shared, uploads, rng: cx.rng("fusion") };
         let takes = self.cpu.run(distil.operations(), cx);
         let fusion = cx.compute(distil);
         cx.after(takes, ToKnowledge::Fused(robots, fusion));
@@ -137,11 +137,11 @@ impl KnowledgeBase {
                 "the fused weights are not finite; lower `robots.fusion.learning_rate`",
             );
         }
-        let library = cx.sync();
+        let knowledge = cx.sync();
         let (version, advisers) =
-            library.shared.as_ref().map_or((0, 0), |shared| (shared.version, shared.advisers));
-        library.draft = Some((
-            Edition { version: version + 1, policy, advisers: advisers + robots.len() },
+            knowledge.shared.as_ref().map_or((0, 0), |shared| (shared.version, shared.advisers));
+        knowledge.draft = Some((
+            SharedModel { version: version + 1, policy, advisers: advisers + robots.len() },
             robots,
         ));
         self.commit(cx);
@@ -149,7 +149,7 @@ impl KnowledgeBase {
 
     /// Submits the draft to the ledger, or publishes it at once if there is no ledger.
     fn commit(&self, cx: &mut Context<Self>) {
-        let Some(transaction) = cx.disk().draft.as_ref().map(|(edition, _)| edition.transaction())
+        let Some(transaction) = cx.disk().draft.as_ref().map(|(model, _)| model.transaction())
         else {
             return;
         };
@@ -160,15 +160,15 @@ impl KnowledgeBase {
     }
 
     fn publish(&self, cx: &mut Context<Self>) {
-        let library = cx.sync();
-        let (edition, robots) =
-            library.draft.take().expect("each draft is confirmed once in a life of this node");
-        library.uploads.retain(|robot, _| robots.binary_search(robot).is_err());
-        let (version, is_last) = (edition.version, robots.contains(&self.plan.newcomer()));
+        let knowledge = cx.sync();
+        let (model, robots) =
+            knowledge.draft.take().expect("each draft is confirmed once in a life of this node");
+        knowledge.uploads.retain(|robot, _| robots.binary_search(robot).is_err());
+        let (version, is_last) = (model.version, robots.contains(&self.setup.newcomer()));
         if self.ledger.is_some() {
-            ledger::rely_on(&edition.transaction(), cx);
+            ledger::rely_on(&model.transaction(), cx);
         }
-        cx.sync().shared = Some(edition);
+        cx.sync().shared = Some(model);
         cx.fact(Published { version, robots });
         cx.record(FUSIONS, 1.0);
         cx.mark("knowledge fused");

@@ -1,26 +1,26 @@
 //! Continuous federated reinforcement learning: robots learn to navigate, a knowledge base fuses
 //! what they upload, and a new robot starts from it.
 
-mod audit;
 mod distil;
+mod invariants;
 mod knowledge;
-mod lesson;
 mod map;
 mod metrics;
 mod navigation;
-mod plan;
 mod report;
 mod robot;
 mod settings;
+mod setup;
+mod training;
 
-use audit::Audit;
 use edgetwin_runtime::{Addresses, Fixed, Link};
+use invariants::Invariants;
 use knowledge::KnowledgeBase;
 use navigation::Navigation;
-use plan::Plan;
 use report::Report;
-use robot::{CrewLine, Robot};
+use robot::{ParameterServer, Robot};
 use settings::{Learner, Settings};
+use setup::Setup;
 
 use crate::a3c::{Crew, Trained, model_file};
 use crate::fleet::{Cpu, Edges};
@@ -41,53 +41,53 @@ pub const FAMILY: Family = Family {
 fn build(stage: &mut Stage) -> Result<(), Problem> {
     let settings: &Settings = stage.settings();
     let Settings { workers, machines, .. } = *settings;
-    let plan = Plan::new(stage)?;
-    let plan = stage.cast.fix(plan);
+    let setup = Setup::new(stage)?;
+    let setup = stage.cast.fix(setup);
 
     let edge = Edges::default();
     let link =
         Link::with_latency(machines.latency.least.time()).with_rate(edge.bandwidth.least.get());
     let knowledge = stage.cast.single("knowledge", link);
     let ledger = Connection::new::<KnowledgeBase>(stage, knowledge);
-    let (cpu, shared) = (Cpu::at(settings.fusion.cpu.get()), plan.clone());
+    let (cpu, shared) = (Cpu::at(settings.fusion.cpu.get()), setup.clone());
     let base = stage.cast.add(knowledge, move |_| KnowledgeBase {
-        plan: shared.clone(),
+        setup: shared.clone(),
         cpu,
         ledger,
         fusing: false,
     });
 
-    let (robots, cpus) = machines.add(stage, "robot", plan.homes.len());
-    let crews = (settings.learner == Learner::A3c).then(|| {
+    let (robots, cpus) = machines.add(stage, "robot", setup.homes.len());
+    let servers = (settings.learner == Learner::A3c).then(|| {
         let crew = Crew { servers: robots, name: "robot-worker", workers, machines };
         let replies: Addresses<Trained> = stage.cast.port::<Robot, _>(robots);
         (crew.cast::<Fixed<Navigation>>(stage), replies)
     });
-    let shared = plan.clone();
+    let shared = setup.clone();
     stage.cast.add(robots, move |index| {
-        let crew = crews.map(|(orders, replies)| CrewLine {
+        let server = servers.map(|(orders, replies)| ParameterServer {
             orders: orders.at(index),
             reply: replies.at(index),
         });
-        Robot::new(shared.clone(), cpus[index], base.at(0), crew)
+        Robot::new(shared.clone(), cpus[index], base.at(0), server)
     });
 
     let learner =
-        if crews.is_some() { format!("A3C with {workers} workers") } else { "DQN".into() };
+        if servers.is_some() { format!("A3C with {workers} workers") } else { "DQN".into() };
     stage.describe(format!(
         "{} earlier robots and a new one in arena {}, each learning for {} steps by {learner}",
-        plan.newcomer(),
+        setup.newcomer(),
         settings.arena,
         settings.budget()
     ));
     let report = Report {
-        plan,
+        setup,
         robots,
         knowledge,
         seed: stage.cast.seed(),
         model_file: model_file(NAME, stage),
     };
-    stage.cast.monitor(Audit::default());
+    stage.cast.monitor(Invariants::default());
     stage.cast.watch(NAME);
     stage.ends_by_itself(NAME);
     stage.on_finish(move |simulation, results| report.finish(simulation, results));

@@ -3,13 +3,13 @@
 use edgetwin_learn::rl::{Policy, evaluate};
 use edgetwin_runtime::{Fixed, Group, Simulation, random};
 
-use super::knowledge::{Edition, KnowledgeBase};
+use super::knowledge::{KnowledgeBase, SharedModel};
 use super::map::{PATHS, paths};
 use super::metrics::{
     EXPERIENCE_BYTES, FUSED, KNOWLEDGE_BYTES, PRIVATE, SETBACK, SUCCESS, TO_TARGET,
 };
-use super::plan::Plan;
-use super::robot::{Record, Robot};
+use super::robot::{Progress, Robot};
+use super::setup::Setup;
 use crate::figure::{Axis, Bars, Chart, Figure, Matrix, Series};
 use crate::scenario::Results;
 
@@ -18,7 +18,7 @@ const SECTION: &str = "Robots";
 const SHOWN: usize = 12;
 
 pub(super) struct Report {
-    pub plan: Fixed<Plan>,
+    pub setup: Fixed<Setup>,
     pub robots: Group,
     pub knowledge: Group,
     pub seed: u64,
@@ -31,19 +31,19 @@ fn mean(values: &[f64]) -> f64 {
 
 impl Report {
     pub fn finish(self, simulation: &Simulation, results: &mut Results) {
-        let records: Vec<&Record> =
+        let disks: Vec<&Progress> =
             (0..self.robots.count()).map(|i| simulation.disk::<Robot>(self.robots, i)).collect();
-        let edition = &simulation.disk::<KnowledgeBase>(self.knowledge, 0).shared;
-        let shared = edition.as_ref().map(|edition| &*edition.policy);
-        let newcomer = self.plan.newcomer();
+        let model = &simulation.disk::<KnowledgeBase>(self.knowledge, 0).shared;
+        let shared = model.as_ref().map(|model| &*model.policy);
+        let newcomer = self.setup.newcomer();
 
         let mut table = Vec::new();
         for (robot, policy) in
-            records.iter().enumerate().filter_map(|(i, record)| Some((i, record.best.as_ref()?)))
+            disks.iter().enumerate().filter_map(|(i, progress)| Some((i, progress.best.as_ref()?)))
         {
             let rates = self.success_rates(policy);
             if robot == newcomer {
-                results.record(SUCCESS, rates[self.plan.homes[robot]]);
+                results.record(SUCCESS, rates[self.setup.homes[robot]]);
             }
             table.push((self.label(robot), rates));
         }
@@ -57,27 +57,27 @@ impl Report {
             results.record(FUSED, mean(&rates));
             table.push(("shared model".into(), rates));
         }
-        if let Some(Edition { policy, version, .. }) = edition {
+        if let Some(SharedModel { policy, version, .. }) = model {
             let file =
                 policy.named_weights().with_metadata("edgetwin.edition", version.to_string());
             results.file(&self.model_file, file.to_bytes());
         }
-        self.judge_newcomer(records[newcomer], results);
+        self.score_newcomer(disks[newcomer], results);
         if !results.wanted || table.is_empty() {
             return;
         }
 
-        results.figure(self.curves(&records));
+        results.figure(self.curves(&disks));
         results.figure(matrix(&table).showing(table.len(), models, "models, the newest").showing(
             SHOWN,
-            self.plan.arenas.len(),
+            self.setup.arenas.len(),
             "arenas, as the maps do; the mean is of all",
         ));
-        for (index, arena) in self.plan.arenas.iter().enumerate().take(SHOWN) {
+        for (index, arena) in self.setup.arenas.iter().enumerate().take(SHOWN) {
             let local =
-                records.iter().enumerate().rfind(|(robot, _)| self.plan.homes[*robot] == index);
-            let local = local.and_then(|(robot, record)| {
-                Some((format!("robot.{robot}"), &**record.best.as_ref()?))
+                disks.iter().enumerate().rfind(|(robot, _)| self.setup.homes[*robot] == index);
+            let local = local.and_then(|(robot, progress)| {
+                Some((format!("robot.{robot}"), &**progress.best.as_ref()?))
             });
             if let Some((driver, policy)) =
                 local.or(shared.map(|policy| ("the shared model".into(), policy)))
@@ -104,31 +104,33 @@ impl Report {
     }
 
     fn label(&self, robot: usize) -> String {
-        let which = if robot == self.plan.newcomer() { "new in " } else { "" };
-        format!("robot.{robot}, {which}arena {}", self.plan.homes[robot] + 1)
+        let which = if robot == self.setup.newcomer() { "new in " } else { "" };
+        format!("robot.{robot}, {which}arena {}", self.setup.homes[robot] + 1)
     }
 
     /// In each arena, over episodes that played no part in choosing the policy.
     fn success_rates(&self, Policy { scorer, weights }: &Policy) -> Vec<f64> {
-        let rates = self.plan.arenas.iter().zip(0..).map(|(arena, index)| {
+        let rates = self.setup.arenas.iter().zip(0..).map(|(arena, index)| {
             let rng = &mut random::stream(self.seed, "final episodes", index);
-            let episodes = self.plan.settings.episodes;
+            let episodes = self.setup.settings.episodes;
             f64::from(evaluate(&**arena, scorer, weights, episodes, rng).successes)
                 / episodes as f64
         });
         rates.collect()
     }
 
-    fn judge_newcomer(&self, record: &Record, results: &mut Results) {
-        let Some(advisers) = record.advisers.filter(|_| !record.curve.is_empty()) else { return };
-        if advisers < self.plan.newcomer() {
+    fn score_newcomer(&self, progress: &Progress, results: &mut Results) {
+        let Some(advisers) = progress.advisers.filter(|_| !progress.curve.is_empty()) else {
+            return;
+        };
+        if advisers < self.setup.newcomer() {
             results.warnings.push(format!(
                 "the new robot began with the knowledge of {advisers} of the {} earlier robots; `robots.wait` gives them longer",
-                self.plan.newcomer()
+                self.setup.newcomer()
             ));
         }
-        let target = self.plan.settings.target_rate();
-        let from_target = record.curve.iter().skip_while(|(_, rate)| *rate < target);
+        let target = self.setup.settings.target_rate();
+        let from_target = progress.curve.iter().skip_while(|(_, rate)| *rate < target);
         let setbacks = from_target.scan(0.0, |peak: &mut f64, (_, rate)| {
             *peak = peak.max(*rate);
             Some(*peak - rate)
@@ -142,14 +144,14 @@ impl Report {
         }
     }
 
-    fn curves(&self, records: &[&Record]) -> Figure {
-        let settings = &self.plan.settings;
+    fn curves(&self, disks: &[&Progress]) -> Figure {
+        let settings = &self.setup.settings;
         let first = settings.evaluate_every.min(settings.budget()) as f64 / 2.0;
         let mut chart =
             Chart::new(Axis::new("Steps", "").log(), Axis::share("Success rate").range(0.0, 1.0));
-        for (robot, record) in records.iter().enumerate().rev().take(SHOWN) {
+        for (robot, progress) in disks.iter().enumerate().rev().take(SHOWN) {
             let points =
-                record.curve.iter().map(|&(steps, rate)| ((steps as f64).max(first), rate));
+                progress.curve.iter().map(|&(steps, rate)| ((steps as f64).max(first), rate));
             chart = chart.series(Series::line(self.label(robot), points));
         }
         let target = [first, settings.budget() as f64].map(|steps| (steps, settings.target_rate()));
@@ -160,7 +162,7 @@ impl Report {
         )
         .caption("Each robot in its own arena.")
         .note("A curve's first point is from before any learning, and stands in for step 0.")
-        .showing(SHOWN, records.len(), "robots, the newest")
+        .showing(SHOWN, disks.len(), "robots, the newest")
     }
 }
 

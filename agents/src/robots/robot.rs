@@ -6,14 +6,14 @@ use edgetwin_world::arena::OBSERVATIONS;
 use serde::{Deserialize, Serialize};
 
 use super::NAME;
-use super::knowledge::{Edition, ToKnowledge};
-use super::lesson::Lesson;
+use super::knowledge::{SharedModel, ToKnowledge};
 use super::metrics::{
     EVALUATION, EXPERIENCE_BYTES, KNOWLEDGE_BYTES, PRETRAINING, STEPS, SUCCESS, TO_TARGET,
 };
 use super::navigation::Navigation;
-use super::plan::Plan;
-use crate::a3c::{Exam, Order, Trained};
+use super::setup::Setup;
+use super::training::Train;
+use crate::a3c::{Evaluate, Order, Trained};
 use crate::fleet::Cpu;
 
 /// An observation and a reward in 32-bit floats, and an action in a byte.
@@ -27,16 +27,16 @@ const LONGEST_GAP: u64 = 10_000;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum ToRobot {
     /// The knowledge base's answer to a download.
-    Model(Option<Edition>),
+    Model(Option<SharedModel>),
     /// Its answer to an upload.
     Stored,
     AskAgain,
     UploadAgain,
     /// The DQN has had its time on the CPU.
-    Practised(Deferred<Lesson>),
+    DqnTrained(Deferred<Train>),
     /// The A3C workers have taken their steps.
     Trained(Trained),
-    Examined(Vec<Deferred<Exam<Fixed<Navigation>>>>),
+    Evaluated(Vec<Deferred<Evaluate<Fixed<Navigation>>>>),
 }
 
 impl From<Trained> for ToRobot {
@@ -47,12 +47,12 @@ impl From<Trained> for ToRobot {
 
 /// What a robot has achieved, saved after each stretch of learning.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(super) struct Progress {
     /// How many robots' knowledge it downloaded, once it has.
     pub advisers: Option<usize>,
     latest: Option<Shared<Policy>>,
     /// The DQN's replay memory and optimiser.
-    lesson: Option<Deferred<Lesson>>,
+    training: Option<Deferred<Train>>,
     steps: u64,
     /// The steps and the success rate at each evaluation.
     pub curve: Vec<(u64, f64)>,
@@ -61,7 +61,7 @@ pub(super) struct Record {
     stored: bool,
 }
 
-impl Record {
+impl Progress {
     /// The highest success rate so far.
     fn peak(&self) -> Option<f64> {
         self.curve.iter().map(|(_, rate)| *rate).reduce(f64::max)
@@ -70,26 +70,26 @@ impl Record {
 
 /// How a robot reaches its own parameter server.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct CrewLine {
+pub(super) struct ParameterServer {
     pub orders: Address<Order<Fixed<Navigation>>>,
     pub reply: Address<Trained>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Robot {
-    plan: Fixed<Plan>,
+    setup: Fixed<Setup>,
     cpu: Cpu,
     knowledge: Address<ToKnowledge>,
-    crew: Option<CrewLine>,
+    server: Option<ParameterServer>,
     /// What the knowledge base has yet to answer.
     awaiting: Option<String>,
-    /// The lesson that follows the exam under way, unless its result changes the number of steps.
-    ahead: Option<(u64, Stream, Deferred<Lesson>)>,
+    /// The training that follows this evaluation, unless its result changes the number of steps.
+    ahead: Option<(u64, Stream, Deferred<Train>)>,
 }
 
 impl Agent for Robot {
     type Message = ToRobot;
-    type Disk = Record;
+    type Disk = Progress;
 
     fn start(&mut self, cx: &mut Context<Self>) {
         self.carry_on(cx);
@@ -100,16 +100,16 @@ impl Agent for Robot {
         match message {
             ToRobot::Model(_) | ToRobot::AskAgain if has_begun => return,
             ToRobot::AskAgain | ToRobot::UploadAgain => {}
-            ToRobot::Model(edition) => self.transfer(edition, cx),
-            ToRobot::Practised(lesson) => {
-                let (dqn, _) = lesson.get();
+            ToRobot::Model(model) => self.transfer(model, cx),
+            ToRobot::DqnTrained(training) => {
+                let (dqn, _) = training.get();
                 self.save(Shared::new(dqn.policy().clone()), dqn.steps(), cx);
-                cx.sync().lesson = Some(lesson);
+                cx.sync().training = Some(training);
             }
             ToRobot::Trained(Trained { policy, steps, .. }) => self.save(policy, steps, cx),
-            ToRobot::Examined(parts) => {
+            ToRobot::Evaluated(parts) => {
                 let successes: u32 = parts.iter().map(|part| part.get().successes).sum();
-                self.note(f64::from(successes) / self.plan.settings.episodes as f64, cx);
+                self.note(f64::from(successes) / self.setup.settings.episodes as f64, cx);
             }
             ToRobot::Stored => cx.sync().stored = true,
         }
@@ -123,24 +123,24 @@ impl Agent for Robot {
 
 impl Robot {
     pub fn new(
-        plan: Fixed<Plan>,
+        setup: Fixed<Setup>,
         cpu: Cpu,
         knowledge: Address<ToKnowledge>,
-        crew: Option<CrewLine>,
+        server: Option<ParameterServer>,
     ) -> Self {
-        Robot { plan, cpu, knowledge, crew, awaiting: None, ahead: None }
+        Robot { setup, cpu, knowledge, server, awaiting: None, ahead: None }
     }
 
-    /// Begins whatever the record shows to be next, which is also how a robot recovers from a crash.
+    /// Begins whatever its disk shows to be next, which is also how a robot recovers from a crash.
     fn carry_on(&mut self, cx: &mut Context<Self>) {
         self.awaiting = None;
-        let Record { latest, steps, curve, stored, .. } = cx.disk();
+        let Progress { latest, steps, curve, stored, .. } = cx.disk();
         match latest.clone() {
             None => self.download(cx),
             Some(policy) if curve.last().is_none_or(|(at, _)| at < steps) => {
-                self.examine(policy, cx)
+                self.evaluate_policy(policy, cx)
             }
-            Some(policy) if *steps < self.plan.settings.budget() => self.learn(policy, cx),
+            Some(policy) if *steps < self.setup.settings.budget() => self.learn(policy, cx),
             Some(_) if !stored => self.upload(cx),
             Some(_) => {}
         }
@@ -148,116 +148,122 @@ impl Robot {
 
     fn download(&mut self, cx: &mut Context<Self>) {
         let is_patient =
-            cx.index() == self.plan.newcomer() && cx.now() < self.plan.settings.wait.time();
+            cx.index() == self.setup.newcomer() && cx.now() < self.setup.settings.wait.time();
         if is_patient {
             // This wait has an end of its own, so it is no stall.
             cx.progress(NAME);
         }
-        let advisers = if is_patient { self.plan.newcomer() } else { 0 };
+        let advisers = if is_patient { self.setup.newcomer() } else { 0 };
         let download = ToKnowledge::Download { advisers, reply: cx.me() };
         cx.send(self.knowledge, download);
-        cx.after(self.plan.settings.machines.timeout.time(), ToRobot::AskAgain);
+        cx.after(self.setup.settings.machines.timeout.time(), ToRobot::AskAgain);
         self.awaiting = Some("the shared model".into());
     }
 
-    fn transfer(&self, edition: Option<Edition>, cx: &mut Context<Self>) {
-        let shared = edition.as_ref().map(|edition| &*edition.policy);
-        let policy = self.plan.transfer(cx.index(), shared, &mut cx.rng("weights"));
-        let record = cx.sync();
-        record.advisers = Some(edition.map_or(0, |edition| edition.advisers));
-        record.latest = Some(Shared::new(policy));
+    fn transfer(&self, model: Option<SharedModel>, cx: &mut Context<Self>) {
+        let shared = model.as_ref().map(|model| &*model.policy);
+        let policy = self.setup.transfer(cx.index(), shared, &mut cx.rng("weights"));
+        let progress = cx.sync();
+        progress.advisers = Some(model.map_or(0, |model| model.advisers));
+        progress.latest = Some(Shared::new(policy));
     }
 
-    /// An exam takes as long as the learning between two, so something runs beside it: a DQN's next
-    /// lesson, or with A3C, whose workers wait for the result, the exam's other parts.
-    fn examine(&mut self, policy: Shared<Policy>, cx: &mut Context<Self>) {
-        let (episodes, environment) = (self.plan.settings.episodes, self.plan.arena_of(cx.index()));
+    /// An evaluation takes as long as the learning between two, so something runs beside it: a DQN's
+    /// next training, or with A3C, whose workers wait for the result, the evaluation's other parts.
+    fn evaluate_policy(&mut self, policy: Shared<Policy>, cx: &mut Context<Self>) {
+        let (episodes, environment) =
+            (self.setup.settings.episodes, self.setup.arena_of(cx.index()));
         let cycles = (policy.scorer.operations() * TYPICAL_EPISODE_STEPS) as f64 * episodes as f64;
         let takes = self.cpu.run(cycles, cx);
-        if self.crew.is_none() && cx.disk().steps < self.plan.settings.budget() {
+        if self.server.is_none() && cx.disk().steps < self.setup.settings.budget() {
             let (steps, rng) = (self.next_stretch(&policy, cx), cx.rng("lesson"));
-            self.ahead = Some((steps, rng.clone(), self.begin_lesson(&policy, steps, rng, cx)));
+            self.ahead = Some((steps, rng.clone(), self.begin_training(&policy, steps, rng, cx)));
         }
-        let at_a_time = if self.crew.is_some() { EPISODES_IN_A_PART } else { episodes };
+        let at_a_time = if self.server.is_some() { EPISODES_IN_A_PART } else { episodes };
         let parts = (0..episodes).step_by(at_a_time).map(|first| {
             let (environment, policy, rng) = (environment.clone(), policy.clone(), cx.rng("exam"));
-            cx.compute(Exam { environment, policy, episodes: at_a_time.min(episodes - first), rng })
+            cx.compute(Evaluate {
+                environment,
+                policy,
+                episodes: at_a_time.min(episodes - first),
+                rng,
+            })
         });
-        let examined = ToRobot::Examined(parts.collect());
-        cx.after(takes, examined);
+        let evaluated = ToRobot::Evaluated(parts.collect());
+        cx.after(takes, evaluated);
     }
 
     fn is_short_of_target(&self, cx: &Context<Self>) -> bool {
-        cx.index() == self.plan.newcomer()
-            && cx.disk().peak() < Some(self.plan.settings.target_rate())
+        cx.index() == self.setup.newcomer()
+            && cx.disk().peak() < Some(self.setup.settings.target_rate())
     }
 
     fn note(&self, success_rate: f64, cx: &mut Context<Self>) {
-        if self.is_short_of_target(cx) && success_rate >= self.plan.settings.target_rate() {
+        if self.is_short_of_target(cx) && success_rate >= self.setup.settings.target_rate() {
             let steps = cx.disk().steps;
             cx.record(TO_TARGET, steps as f64);
         }
         cx.record(EVALUATION, success_rate);
-        if cx.index() == self.plan.newcomer() {
+        if cx.index() == self.setup.newcomer() {
             cx.record(SUCCESS, success_rate);
         }
-        let record = cx.sync();
-        if Some(success_rate) >= record.peak() {
-            record.best = record.latest.clone();
+        let progress = cx.sync();
+        if Some(success_rate) >= progress.peak() {
+            progress.best = progress.latest.clone();
         }
-        record.curve.push((record.steps, success_rate));
+        progress.curve.push((progress.steps, success_rate));
     }
 
-    /// The steps to take before the next exam.
+    /// The steps to take before the next evaluation.
     fn next_stretch(&self, policy: &Policy, cx: &Context<Self>) -> u64 {
-        let (settings, done) = (&self.plan.settings, cx.disk().steps);
+        let (settings, done) = (&self.setup.settings, cx.disk().steps);
         let gap = if self.is_short_of_target(cx) { done / 10 } else { done };
         let steps = gap
             .min(settings.budget() / 5)
             .min(LONGEST_GAP)
             .max(settings.evaluate_every)
             .min(settings.budget() - done);
-        // A large network takes shorter lessons, lest one be mistaken for a stall.
-        let most = self.plan.patience.secs() / 4.0 * self.cpu.hz / self.cycles_per_step(policy);
-        if self.crew.is_some() { steps } else { steps.min(most.ceil().max(1.0) as u64) }
+        // A large network trains in shorter stretches, lest one be mistaken for a stall.
+        let most = self.setup.patience.secs() / 4.0 * self.cpu.hz / self.cycles_per_step(policy);
+        if self.server.is_some() { steps } else { steps.min(most.ceil().max(1.0) as u64) }
     }
 
     /// A DQN scores a step to act. An update scores each transition twice and takes one gradient.
     fn cycles_per_step(&self, policy: &Policy) -> f64 {
-        let dqn = self.plan.settings.dqn;
+        let dqn = self.setup.settings.dqn;
         (1.0 + 4.0 * dqn.batch as f64 / dqn.update_every as f64) * policy.scorer.operations() as f64
     }
 
     fn learn(&mut self, policy: Shared<Policy>, cx: &mut Context<Self>) {
         let steps = self.next_stretch(&policy, cx);
-        if let Some(CrewLine { orders, reply }) = self.crew {
-            let (environment, rule) = (self.plan.arena_of(cx.index()), self.plan.settings.a3c);
+        if let Some(ParameterServer { orders, reply }) = self.server {
+            let (environment, rule) = (self.setup.arena_of(cx.index()), self.setup.settings.a3c);
             let (steps, until) = (cx.disk().steps, cx.disk().steps + steps);
             let order = Order { course: 0, environment, rule, policy, steps, until, reply };
             return cx.send(orders, order);
         }
         let takes = self.cpu.run(steps as f64 * self.cycles_per_step(&policy), cx);
-        let lesson = match self.ahead.take() {
-            Some((expected, _, lesson)) if expected == steps => lesson,
-            Some((_, rng, _)) => self.begin_lesson(&policy, steps, rng, cx),
-            None => self.begin_lesson(&policy, steps, cx.rng("lesson"), cx),
+        let training = match self.ahead.take() {
+            Some((expected, _, training)) if expected == steps => training,
+            Some((_, rng, _)) => self.begin_training(&policy, steps, rng, cx),
+            None => self.begin_training(&policy, steps, cx.rng("lesson"), cx),
         };
-        cx.after(takes, ToRobot::Practised(lesson));
+        cx.after(takes, ToRobot::DqnTrained(training));
     }
 
-    fn begin_lesson(
+    fn begin_training(
         &self,
         policy: &Policy,
         steps: u64,
         mut rng: Stream,
         cx: &mut Context<Self>,
-    ) -> Deferred<Lesson> {
-        let (arena, dqn) = (self.plan.arena_of(cx.index()), self.plan.settings.dqn);
-        let from = match &cx.disk().lesson {
-            Some(lesson) => lesson.get().clone(),
+    ) -> Deferred<Train> {
+        let (arena, dqn) = (self.setup.arena_of(cx.index()), self.setup.settings.dqn);
+        let from = match &cx.disk().training {
+            Some(training) => training.get().clone(),
             None => (Dqn::new(policy.clone(), dqn), Episode::new(&*arena, &mut rng)),
         };
-        cx.compute(Lesson { arena, from, steps, rng })
+        cx.compute(Train { arena, from, steps, rng })
     }
 
     fn save(&self, policy: Shared<Policy>, steps: u64, cx: &mut Context<Self>) {
@@ -268,12 +274,12 @@ impl Robot {
             );
         }
         let taken = steps - cx.disk().steps;
-        let counter = if cx.index() == self.plan.newcomer() { STEPS } else { PRETRAINING };
+        let counter = if cx.index() == self.setup.newcomer() { STEPS } else { PRETRAINING };
         cx.record(counter, taken as f64);
         cx.record(EXPERIENCE_BYTES, (taken * STEP_BYTES) as f64);
         cx.progress(NAME);
-        let record = cx.sync();
-        (record.latest, record.steps) = (Some(policy), steps);
+        let progress = cx.sync();
+        (progress.latest, progress.steps) = (Some(policy), steps);
     }
 
     fn upload(&mut self, cx: &mut Context<Self>) {
@@ -283,7 +289,7 @@ impl Robot {
         cx.record(KNOWLEDGE_BYTES, codec::wire_bytes(&policy) as f64);
         let upload = ToKnowledge::Upload { robot: cx.index(), policy, reply: cx.me() };
         cx.send(self.knowledge, upload);
-        cx.after(self.plan.settings.machines.timeout.time(), ToRobot::UploadAgain);
+        cx.after(self.setup.settings.machines.timeout.time(), ToRobot::UploadAgain);
         self.awaiting = Some("the knowledge base to store its upload".into());
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::metrics::{SCORE, STALENESS, STEPS, TRAINING_SCORE, UPDATES};
 use super::settings::Settings;
-use super::{Effort, Exam, Order, Trained};
+use super::{Effort, Evaluate, Order, Trained};
 
 /// The state of training at the last evaluation, from which it goes on after a crash.
 #[derive(Default, Serialize, Deserialize)]
@@ -20,14 +20,14 @@ pub(super) struct Checkpoint {
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-pub(super) struct Coach<E: Environment> {
+pub(super) struct Coordinator<E: Environment> {
     pub settings: Fixed<Settings>,
     pub environment: Fixed<E>,
     pub untrained: Fixed<Policy>,
     pub server: Address<Order<Fixed<E>>>,
 }
 
-impl<E: Environment> Coach<E> {
+impl<E: Environment> Coordinator<E> {
     fn order(&self, cx: &mut Context<Self>) {
         let Checkpoint { policy, steps, .. } = cx.disk();
         let order = Order {
@@ -43,17 +43,17 @@ impl<E: Environment> Coach<E> {
     }
 
     fn score(&self, policy: &Shared<Policy>, episodes: usize, cx: &mut Context<Self>) -> f64 {
-        let exam = Exam {
+        let evaluate = Evaluate {
             environment: self.environment.clone(),
             policy: policy.clone(),
             episodes,
             rng: cx.rng("exam"),
         };
-        cx.defer(exam).get().score
+        cx.defer(evaluate).get().score
     }
 }
 
-impl<E: Environment> Agent for Coach<E> {
+impl<E: Environment> Agent for Coordinator<E> {
     type Message = Trained;
     type Disk = Checkpoint;
 

@@ -8,21 +8,21 @@ use serde::{Deserialize, Serialize};
 use super::navigation::Navigation;
 
 /// A DQN with the episode that it is in.
-pub(super) type Practice = (Dqn, Episode<Robot>);
+pub(super) type DqnState = (Dqn, Episode<Robot>);
 
 /// Some more steps of a DQN's learning.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Lesson {
+pub(super) struct Train {
     pub arena: Fixed<Navigation>,
-    pub from: Practice,
+    pub from: DqnState,
     pub steps: u64,
     pub rng: Stream,
 }
 
-impl Job for Lesson {
-    type Output = Practice;
+impl Job for Train {
+    type Output = DqnState;
 
-    fn run(&self) -> Practice {
+    fn run(&self) -> DqnState {
         let (mut dqn, mut episode) = self.from.clone();
         dqn.practise(&*self.arena, &mut episode, self.steps, &mut self.rng.clone());
         (dqn, episode)

@@ -8,14 +8,14 @@ use super::Handle;
 
 /// Plays fresh episodes with a policy's best actions.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Exam<H> {
+pub(crate) struct Evaluate<H> {
     pub environment: H,
     pub policy: Shared<Policy>,
     pub episodes: usize,
     pub rng: Stream,
 }
 
-impl<H: Handle> Job for Exam<H> {
+impl<H: Handle> Job for Evaluate<H> {
     type Output = Evaluation;
 
     fn run(&self) -> Evaluation {

@@ -1,4 +1,4 @@
-//! The knowledge base's invariant, judged from outside it.
+//! The knowledge base's invariant, checked from outside it.
 
 use std::collections::BTreeSet;
 
@@ -14,12 +14,12 @@ pub(super) struct Published {
 
 /// Versions go up by one and no upload is fused twice, through any crash or repeated message.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Audit {
+pub(super) struct Invariants {
     version: u64,
     fused: BTreeSet<usize>,
 }
 
-impl Monitor for Audit {
+impl Monitor for Invariants {
     type Fact = Published;
 
     fn observe(
@@ -51,9 +51,9 @@ mod tests {
     #[test]
     fn a_repeated_version_or_upload_breaks_the_invariant() {
         let after_the_first = |version, robot| {
-            let mut audit = Audit::default();
+            let mut invariants = Invariants::default();
             let mut publish = |version, robot| {
-                audit.observe(
+                invariants.observe(
                     Time::ZERO,
                     AgentId::SUPERVISOR,
                     &Published { version, robots: vec![robot] },

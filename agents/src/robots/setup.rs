@@ -12,7 +12,7 @@ use crate::scenario::{Problem, Stage};
 
 const MOST_ROBOTS: usize = 10_000;
 
-pub(super) struct Plan {
+pub(super) struct Setup {
     pub settings: Settings,
     /// The four stages, then the user's own.
     pub arenas: Vec<Fixed<Navigation>>,
@@ -25,8 +25,8 @@ pub(super) struct Plan {
     private: Vec<[Network; 2]>,
 }
 
-impl Plan {
-    pub fn new(stage: &mut Stage) -> Result<Plan, Problem> {
+impl Setup {
+    pub fn new(stage: &mut Stage) -> Result<Setup, Problem> {
         let settings = stage.settings::<Settings>().clone();
         let patience = stage.patience();
         settings.machines.check("robots.machines")?;
@@ -86,7 +86,7 @@ impl Plan {
         };
         let private = shapes.iter().map(both).collect::<Result<_, Problem>>()?;
         stage.need_memory(learners_memory("robots.layers", holders, shared.parameter_count()))?;
-        Ok(Plan { settings, arenas, homes, shared, patience, private })
+        Ok(Setup { settings, arenas, homes, shared, patience, private })
     }
 
     /// The new robot's index, which is also the number of earlier robots.
