@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Settings;
 use super::client::{Client, Submit, Subscription};
 use super::digest::Digest;
-use super::judge::Fact;
+use super::invariants::Fact;
 use super::transaction::{Kind, Transaction};
 use crate::scenario::Stage;
 

@@ -6,13 +6,13 @@ use edgetwin_runtime::{Address, Addresses, Agent, Context, Fixed, Time};
 use serde::{Deserialize, Serialize};
 
 use super::api::Committed;
-use super::cluster::Cluster;
 use super::feed::Feed;
-use super::judge::Fact;
+use super::invariants::Fact;
 use super::keys::Signed;
 use super::metrics::{COMMIT_LATENCY, DROPPED, TRANSACTIONS};
 use super::pbft::{Entry, NOTICE_ENTRIES, Notice, Reply, Request};
 use super::replica::ToReplica;
+use super::setup::Setup;
 use super::transaction::{Kind, Transaction};
 
 /// A client's open requests span at most this many numbers, which bounds its row in the replicas' table.
@@ -55,7 +55,7 @@ pub struct Subscription {
 
 #[derive(Serialize, Deserialize)]
 pub struct Client {
-    cluster: Fixed<Cluster>,
+    setup: Fixed<Setup>,
     subscriptions: Fixed<Vec<Subscription>>,
     /// The latest view that an honest replica is known to have reached.
     view: u64,
@@ -86,7 +86,7 @@ impl Agent for Client {
     }
 
     fn handle(&mut self, message: ToClient, cx: &mut Context<Self>) {
-        match (message, self.cluster.replica_number(cx.sender())) {
+        match (message, self.setup.replica_number(cx.sender())) {
             (ToClient::Submit(Submit { reply: None, .. }), _)
                 if self.queue.len() >= MOST_QUEUED =>
             {
@@ -104,19 +104,19 @@ impl Agent for Client {
 
     fn waiting_for(&self) -> Option<String> {
         let (_, oldest) = self.open.first_key_value()?;
-        let (witnesses, kind) = (self.cluster.rules.witnesses(), oldest.request.transaction.kind());
+        let (witnesses, kind) = (self.setup.rules.witnesses(), oldest.request.transaction.kind());
         Some(format!("{witnesses} ledger replicas to confirm its {kind}"))
     }
 }
 
 impl Client {
-    pub fn new(cluster: Fixed<Cluster>, subscriptions: Fixed<Vec<Subscription>>) -> Self {
+    pub fn new(setup: Fixed<Setup>, subscriptions: Fixed<Vec<Subscription>>) -> Self {
         let (view, queue, open, feed) = Default::default();
-        Self { cluster, subscriptions, view, queue, open, feed }
+        Self { setup, subscriptions, view, queue, open, feed }
     }
 
     fn open_queued(&mut self, cx: &mut Context<Self>) {
-        let (rules, client) = (&self.cluster.rules, cx.id().number());
+        let (rules, client) = (&self.setup.rules, cx.id().number());
         let floor = self.open.first_key_value().map_or(*cx.disk(), |(number, _)| *number);
         while *cx.disk() < floor + SPAN
             && let Some((submit, since)) = self.queue.pop_front()
@@ -128,7 +128,7 @@ impl Client {
             let request = rules.keys.sign(client, request);
             cx.fact(Fact::Submitted(request.id(), request.digest()));
             cx.send(
-                self.cluster.replicas.at(rules.primary(self.view) as usize),
+                self.setup.replicas.at(rules.primary(self.view) as usize),
                 ToReplica::Request(request.clone()),
             );
             cx.after(rules.resend_after(1), ToClient::Retry(number));
@@ -142,12 +142,12 @@ impl Client {
     /// Tells every replica, so that the backups relay the request and start to watch the primary.
     fn retry(&mut self, number: u64, cx: &mut Context<Self>) {
         let Some(open) = self.open.get_mut(&number) else { return };
-        self.cluster
+        self.setup
             .replicas
             .iter()
             .for_each(|to| cx.send(to, ToReplica::Request(open.request.clone())));
         open.retries += 1;
-        cx.after(self.cluster.rules.resend_after(open.retries), ToClient::Retry(number));
+        cx.after(self.setup.rules.resend_after(open.retries), ToClient::Retry(number));
     }
 
     fn count_reply(&mut self, replica: u32, reply: Reply, cx: &mut Context<Self>) {
@@ -155,7 +155,7 @@ impl Client {
         let Some(open) = self.open.get_mut(&number) else { return };
         open.replies.insert(replica, reply);
         let matching = open.replies.values().filter(|other| other.height == height);
-        if matching.clone().count() < self.cluster.rules.witnesses() {
+        if matching.clone().count() < self.setup.rules.witnesses() {
             return;
         }
         self.view = matching.map(|reply| reply.view).min().unwrap_or(0).max(self.view);
@@ -173,11 +173,11 @@ impl Client {
 
     fn poll(&mut self, cx: &mut Context<Self>) {
         self.fetch(cx);
-        cx.after(self.cluster.rules.view_timeout(1), ToClient::Poll);
+        cx.after(self.setup.rules.view_timeout(1), ToClient::Poll);
     }
 
     fn fetch(&self, cx: &mut Context<Self>) {
-        self.cluster
+        self.setup
             .replicas
             .iter()
             .for_each(|to| cx.send(to, ToReplica::Fetch(self.feed.position())));
@@ -185,11 +185,11 @@ impl Client {
 
     fn count_notice(&mut self, replica: u32, notice: Notice, cx: &mut Context<Self>) {
         let before = self.feed.position();
-        self.feed.hear(replica, notice, self.cluster.rules.witnesses());
+        self.feed.hear(replica, notice, self.setup.rules.witnesses());
         while let Some((position, entry)) = self.feed.next_agreed() {
             cx.fact(Fact::Notified(position, entry.digest()));
             let (Entry { height, client, transaction }, index) = (entry, cx.index());
-            let Some(submitter) = self.cluster.client(client).map(Address::id) else { continue };
+            let Some(submitter) = self.setup.client(client).map(Address::id) else { continue };
             for Subscription { kind, parts, count } in self.subscriptions.iter() {
                 if *kind == transaction.kind() && index < *count {
                     cx.send(

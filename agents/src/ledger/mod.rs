@@ -7,17 +7,17 @@ mod api;
 mod byzantine;
 mod chain;
 mod client;
-mod cluster;
 mod digest;
 mod feed;
-mod judge;
+mod invariants;
 pub(crate) mod keys;
 mod metrics;
 mod pbft;
+mod recorder;
 mod replica;
 mod report;
-mod scribe;
 mod settings;
+mod setup;
 mod transaction;
 mod verify;
 mod workload;
@@ -31,14 +31,14 @@ pub(crate) use self::api::rely_on;
 pub use self::api::{Committed, Connection, subscribe};
 pub use self::chain::CHAIN_FILE;
 use self::client::Client;
-use self::cluster::Cluster;
 pub use self::digest::Digest;
-use self::judge::Judge;
+use self::invariants::Invariants;
 use self::keys::Keys;
 use self::pbft::{Rules, quorum};
+use self::recorder::Recorder;
 use self::replica::{PRIMARY, Replica};
-use self::scribe::Scribe;
 use self::settings::Settings;
+use self::setup::Setup;
 pub use self::transaction::{Kind, Transaction};
 pub use self::verify::{Damage, Verified, verify_chain};
 use crate::scenario::{Family, FaultKind, Problem, Section, Stage, Tolerance};
@@ -107,9 +107,9 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     let has_liars =
         stage.scenario.header.faults.iter().any(|fault| fault.kind == FaultKind::Byzantine);
     let cast = &mut stage.cast;
-    cast.monitor(Judge::new(&rules, if has_liars { tolerated } else { 0 }));
-    cast.monitor(Scribe::new(stage.keeps_files));
-    let cluster = Cluster {
+    cast.monitor(Invariants::new(&rules, if has_liars { tolerated } else { 0 }));
+    cast.monitor(Recorder::new(stage.keeps_files));
+    let setup = Setup {
         rules,
         seed,
         replicas: cast.addresses::<Replica>(group),
@@ -118,13 +118,13 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         sign_time: settings.sign_time.time(),
         check_time: settings.verify_time.time(),
     };
-    let cluster = cast.fix(cluster);
+    let setup = cast.fix(setup);
     for (group, subscriptions) in users {
-        let (cluster, subscriptions) = (cluster.clone(), cast.fix(subscriptions));
-        cast.add(group, move |_| Client::new(cluster.clone(), subscriptions.clone()));
+        let (setup, subscriptions) = (setup.clone(), cast.fix(subscriptions));
+        cast.add(group, move |_| Client::new(setup.clone(), subscriptions.clone()));
     }
-    let for_replicas = cluster.clone();
+    let for_replicas = setup.clone();
     cast.add(group, move |_| Replica::new(for_replicas.clone()));
-    stage.on_finish(move |simulation, results| report::finish(&cluster, simulation, results));
+    stage.on_finish(move |simulation, results| report::finish(&setup, simulation, results));
     Ok(())
 }

@@ -3,12 +3,12 @@
 use edgetwin_runtime::{Agent, Context, Fixed, Scope, Time};
 use serde::{Deserialize, Serialize};
 
-use super::byzantine::{Adversary, Side, Voice};
-use super::cluster::Cluster;
-use super::judge::Fact;
+use super::byzantine::{Adversary, Origin, Side};
+use super::invariants::Fact;
 use super::keys::Signed;
 use super::metrics::{BLOCKS, DROPPED, STATE_TRANSFERS, VIEW_CHANGES};
 use super::pbft::{self, Durable, Event, Input, Memory, Message, Outbox, Output, Request, Step};
+use super::setup::Setup;
 use crate::scenario::Behaviour;
 
 /// The role of the replica that leads the latest view.
@@ -26,12 +26,12 @@ pub enum ToReplica {
     Fetch(u64),
     Wake,
     /// The CPU has made and checked the signatures that these outputs waited for.
-    Send(Voice, Vec<Output>),
+    Send(Origin, Vec<Output>),
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Replica {
-    cluster: Fixed<Cluster>,
+    setup: Fixed<Setup>,
     memory: Memory,
     adversary: Adversary,
     /// When the earliest timer is due.
@@ -62,7 +62,7 @@ impl Agent for Replica {
     }
 
     fn handle(&mut self, message: ToReplica, cx: &mut Context<Self>) {
-        let (peer, client) = (self.cluster.replica_number(cx.sender()), cx.sender().number());
+        let (peer, client) = (self.setup.replica_number(cx.sender()), cx.sender().number());
         match (message, peer) {
             _ if self.unsent >= MOST_UNSENT && cx.sender() != cx.id() => cx.record(DROPPED, 1.0),
             (ToReplica::Peer(message), Some(from)) => {
@@ -79,38 +79,38 @@ impl Agent for Replica {
                     self.take(Input::Wake, None, cx);
                 }
             }
-            (ToReplica::Send(voice, outputs), _) => {
+            (ToReplica::Send(origin, outputs), _) => {
                 self.unsent -= 1;
-                self.send(voice, outputs, cx);
+                self.send(origin, outputs, cx);
             }
         }
     }
 
     fn waiting_for(&self) -> Option<String> {
-        self.position.waiting_for(&self.cluster.rules, &self.memory)
+        self.position.waiting_for(&self.setup.rules, &self.memory)
     }
 }
 
 impl Replica {
-    pub fn new(cluster: Fixed<Cluster>) -> Self {
+    pub fn new(setup: Fixed<Setup>) -> Self {
         let (memory, adversary, wake_at, position) = Default::default();
-        Self { cluster, memory, adversary, wake_at, unsent: 0, position }
+        Self { setup, memory, adversary, wake_at, unsent: 0, position }
     }
 
     /// Gives an input to the honest code: to one copy of it or, in a twin, to either or both.
     fn take(&mut self, input: Input, side: Option<Side>, cx: &mut Context<Self>) {
         let behaviour = cx.misbehaviour::<Behaviour>();
         cx.sync().has_lied |= behaviour.is_some_and(|behaviour| behaviour != Behaviour::Silent);
-        let (cluster, me, now) = (&*self.cluster, cx.index() as u32, cx.now());
-        let rules = &cluster.rules;
-        let [to_first, to_second] = self.adversary.route(behaviour, &input, side, cluster, now);
+        let (setup, me, now) = (&*self.setup, cx.index() as u32, cx.now());
+        let rules = &setup.rules;
+        let [to_first, to_second] = self.adversary.route(behaviour, &input, side, setup, now);
 
         if behaviour == Some(Behaviour::Twin) {
             let (disk, memory) = self.adversary.second_copy(&cx.disk().durable, &self.memory);
             if to_second {
                 let mut out = Outbox::default();
                 Step { rules, me, now, disk, memory, out: &mut out }.take(input.clone());
-                self.unsent += send_after_work(Voice::SecondCopy, out, cluster, cx);
+                self.unsent += send_after_work(Origin::SecondCopy, out, setup, cx);
             }
         }
         if to_first {
@@ -118,11 +118,11 @@ impl Replica {
             Step { rules, me, now, disk, memory: &mut self.memory, out: &mut out }.take(input);
             self.position = disk.position();
             let honest = !cx.disk().has_lied;
-            out.events.drain(..).for_each(|event| announce(event, honest, cluster, cx));
+            out.events.drain(..).for_each(|event| announce(event, honest, setup, cx));
             self.unsent += send_after_work(
-                behaviour.map_or(Voice::Honest, Voice::Byzantine),
+                behaviour.map_or(Origin::Honest, Origin::Byzantine),
                 out,
-                cluster,
+                setup,
                 cx,
             );
         }
@@ -136,10 +136,10 @@ impl Replica {
         }
     }
 
-    fn send(&mut self, voice: Voice, outputs: Vec<Output>, cx: &mut Scope) {
+    fn send(&mut self, origin: Origin, outputs: Vec<Output>, cx: &mut Scope) {
         for output in outputs {
             let slot = output.slot();
-            let messages = self.adversary.send(voice, output, &self.cluster, cx);
+            let messages = self.adversary.send(origin, output, &self.setup, cx);
             if messages > 0 {
                 cx.fact(Fact::Sent { slot, messages });
             }
@@ -148,13 +148,8 @@ impl Replica {
 }
 
 /// Gives the number of timers that it has set.
-fn send_after_work(
-    voice: Voice,
-    out: Outbox,
-    cluster: &Cluster,
-    cx: &mut Context<Replica>,
-) -> usize {
-    let work = cluster.sign_time * out.signed as f64 + cluster.check_time * out.checked as f64;
+fn send_after_work(origin: Origin, out: Outbox, setup: &Setup, cx: &mut Context<Replica>) -> usize {
+    let work = setup.sign_time * out.signed as f64 + setup.check_time * out.checked as f64;
     if work == Time::ZERO && out.sends.is_empty() {
         return 0;
     }
@@ -162,14 +157,14 @@ fn send_after_work(
     if out.sends.is_empty() {
         return 0;
     }
-    cx.after(done, ToReplica::Send(voice, out.sends));
+    cx.after(done, ToReplica::Send(origin, out.sends));
     1
 }
 
-fn announce(event: Event, honest: bool, cluster: &Cluster, cx: &mut Scope) {
+fn announce(event: Event, honest: bool, setup: &Setup, cx: &mut Scope) {
     match &event {
         Event::Executed { block, .. } => cx.record(BLOCKS, block.certificate.claim.sequence as f64),
-        Event::EnteredView(view) if cluster.rules.primary(*view) as usize == cx.index() => {
+        Event::EnteredView(view) if setup.rules.primary(*view) as usize == cx.index() => {
             cx.record(VIEW_CHANGES, 1.0);
             cx.claim(PRIMARY);
             cx.mark("view change");

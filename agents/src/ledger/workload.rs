@@ -19,13 +19,13 @@ use crate::scenario::Stage;
 const MILESTONE_EVERY: u64 = 8;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Plan {
+struct Workload {
     clients: usize,
     lanes: u32,
     transactions: u64,
 }
 
-impl Plan {
+impl Workload {
     /// The lanes take a client's numbers in turn.
     fn is_last(self, number: u64) -> bool {
         number + u64::from(self.lanes) >= self.transactions
@@ -35,15 +35,19 @@ impl Plan {
 pub fn add(stage: &mut Stage, settings: &Settings, clients: usize, link: Link) {
     let endless = settings.transactions.is_none() && stage.cast.stop.time != Time::NEVER;
     let transactions = if endless { u64::MAX } else { settings.transactions.unwrap_or(100) };
-    let plan =
-        Plan { clients, lanes: transactions.min(settings.outstanding.into()) as u32, transactions };
+    let workload = Workload {
+        clients,
+        lanes: transactions.min(settings.outstanding.into()) as u32,
+        transactions,
+    };
     let group = stage.cast.group("client", clients, |_| link);
     let ledger =
         Connection::new::<Submitter>(stage, group).expect("this is the ledger's own workload");
     let think_time = settings.think_time.time();
-    stage.cast.add(group, move |_| Submitter { plan, think_time, ledger });
-    let auditors = stage.cast.add(group, move |_| Auditor { plan, ended: BTreeSet::new() });
-    api::subscribe_first(stage, Kind::Milestone, auditors, 1);
+    stage.cast.add(group, move |_| Submitter { workload, think_time, ledger });
+    let subscribers =
+        stage.cast.add(group, move |_| Subscriber { workload, ended: BTreeSet::new() });
+    api::subscribe_first(stage, Kind::Milestone, subscribers, 1);
     stage.cast.watch(NAME);
     stage.cast.finish_together(NAME, clients + 1);
     // An exponential pause lasts this long about once in a billion.
@@ -72,7 +76,7 @@ impl From<Committed> for ToSubmitter {
 
 #[derive(Serialize, Deserialize)]
 struct Submitter {
-    plan: Plan,
+    workload: Workload,
     think_time: Time,
     ledger: Connection,
 }
@@ -83,7 +87,7 @@ impl Agent for Submitter {
     type Disk = BTreeMap<u32, u64>;
 
     fn start(&mut self, cx: &mut Context<Self>) {
-        (0..self.plan.lanes).for_each(|lane| self.pause(lane, cx));
+        (0..self.workload.lanes).for_each(|lane| self.pause(lane, cx));
     }
 
     fn handle(&mut self, message: ToSubmitter, cx: &mut Context<Self>) {
@@ -94,7 +98,7 @@ impl Agent for Submitter {
                     transaction
                 {
                     *cx.sync().entry(lane).or_default() += 1;
-                    let is_done = cx.disk().values().sum::<u64>() >= self.plan.transactions;
+                    let is_done = cx.disk().values().sum::<u64>() >= self.workload.transactions;
                     if is_done {
                         cx.finish(NAME)
                     } else {
@@ -109,11 +113,11 @@ impl Agent for Submitter {
 
 impl Submitter {
     fn next_number(&self, lane: u32, cx: &Context<Self>) -> u64 {
-        cx.disk().get(&lane).unwrap_or(&0) * u64::from(self.plan.lanes) + u64::from(lane)
+        cx.disk().get(&lane).unwrap_or(&0) * u64::from(self.workload.lanes) + u64::from(lane)
     }
 
     fn pause(&self, lane: u32, cx: &mut Context<Self>) {
-        if self.next_number(lane, cx) < self.plan.transactions {
+        if self.next_number(lane, cx) < self.workload.transactions {
             let pause = self.think_time * cx.rng("pause").sample(rand_distr::Exp1);
             cx.after(pause, ToSubmitter::Ready(lane));
         }
@@ -121,7 +125,7 @@ impl Submitter {
 
     fn submit(&self, lane: u32, cx: &mut Context<Self>) {
         let number = self.next_number(lane, cx);
-        let transaction = if self.plan.is_last(number) || number % MILESTONE_EVERY == 1 {
+        let transaction = if self.workload.is_last(number) || number % MILESTONE_EVERY == 1 {
             Transaction::Milestone { lane, number }
         } else {
             Transaction::Note { lane, number }
@@ -131,13 +135,13 @@ impl Submitter {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Auditor {
-    plan: Plan,
+struct Subscriber {
+    workload: Workload,
     /// The lanes whose last transaction is committed.
     ended: BTreeSet<(AgentId, u32)>,
 }
 
-impl Agent for Auditor {
+impl Agent for Subscriber {
     type Message = Committed;
     type Disk = ();
 
@@ -147,9 +151,9 @@ impl Agent for Auditor {
         cx: &mut Context<Self>,
     ) {
         if let Transaction::Milestone { lane, number } = transaction
-            && self.plan.is_last(number)
+            && self.workload.is_last(number)
             && self.ended.insert((submitter, lane))
-            && self.ended.len() == self.plan.clients * self.plan.lanes as usize
+            && self.ended.len() == self.workload.clients * self.workload.lanes as usize
         {
             cx.finish(NAME);
         }

@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use self::mutate::Liar;
 use self::sides::{Party, Sides};
-use super::cluster::Cluster;
 use super::pbft::{Batch, Durable, Input, Memory, Message, Output};
 use super::replica::ToReplica;
+use super::setup::Setup;
 use crate::scenario::Behaviour;
 
 /// Who in a replica has produced some output.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Voice {
+pub enum Origin {
     Honest,
     Byzantine(Behaviour),
     SecondCopy,
@@ -47,7 +47,7 @@ impl Adversary {
         behaviour: Option<Behaviour>,
         input: &Input,
         side: Option<Side>,
-        cluster: &Cluster,
+        setup: &Setup,
         now: Time,
     ) -> [bool; 2] {
         if behaviour != Some(Behaviour::Twin) {
@@ -60,7 +60,7 @@ impl Adversary {
             Input::Fetch { client, .. } => Party::Client(*client),
             Input::Wake | Input::Restart => return [true; 2],
         };
-        let second = side.map_or_else(|| twin_sides(cluster, now).of(sender), |side| side.second);
+        let second = side.map_or_else(|| twin_sides(setup, now).of(sender), |side| side.second);
         [!second, second]
     }
 
@@ -73,78 +73,77 @@ impl Adversary {
     }
 
     /// Sends what `voice` makes of an output, and returns how many messages went to replicas.
-    pub fn send(&mut self, voice: Voice, output: Output, cluster: &Cluster, cx: &mut Scope) -> u32 {
-        match voice {
-            Voice::Honest => cluster.send(output, cx),
-            Voice::Byzantine(Behaviour::Silent) => 0,
-            Voice::Byzantine(Behaviour::Equivocate) => {
-                send_each(output, cluster, cx, |single| match single {
+    pub fn send(&mut self, origin: Origin, output: Output, setup: &Setup, cx: &mut Scope) -> u32 {
+        match origin {
+            Origin::Honest => setup.send(output, cx),
+            Origin::Byzantine(Behaviour::Silent) => 0,
+            Origin::Byzantine(Behaviour::Equivocate) => {
+                send_each(output, setup, cx, |single| match single {
                     Output::To(to, message) => {
-                        equivocate::retell(message, to, &cluster.rules, cluster.seed)
+                        equivocate::retell(message, to, &setup.rules, setup.seed)
                             .map(|message| Output::To(to, message))
                     }
                     to_client => Some(to_client),
                 })
             }
-            Voice::Byzantine(Behaviour::Mutate) => self.send_mutated(output, cluster, cx),
-            Voice::Byzantine(Behaviour::Twin) => send_as_twin(false, output, cluster, cx),
-            Voice::SecondCopy => send_as_twin(true, output, cluster, cx),
+            Origin::Byzantine(Behaviour::Mutate) => self.send_mutated(output, setup, cx),
+            Origin::Byzantine(Behaviour::Twin) => send_as_twin(false, output, setup, cx),
+            Origin::SecondCopy => send_as_twin(true, output, setup, cx),
         }
     }
 
     /// Half of all outputs become a lie, told to everyone or to one side. A new view is too rare a
     /// chance to let pass.
-    fn send_mutated(&mut self, truth: Output, cluster: &Cluster, cx: &mut Scope) -> u32 {
+    fn send_mutated(&mut self, truth: Output, setup: &Setup, cx: &mut Scope) -> u32 {
         let (mut rng, earlier) = (cx.rng("mutate"), self.earlier.clone().unwrap_or_default());
         if let Output::Broadcast(Message::PrePrepare(proposal)) = &truth {
             self.earlier = Some(proposal.batch.clone());
         }
         if rng.random() && !matches!(truth, Output::Broadcast(Message::NewView(_))) {
-            return cluster.send(truth, cx);
+            return setup.send(truth, cx);
         }
         let lie =
-            Liar { rules: &cluster.rules, me: cx.index() as u32, rng: &mut rng, earlier: &earlier }
+            Liar { rules: &setup.rules, me: cx.index() as u32, rng: &mut rng, earlier: &earlier }
                 .distort(&truth);
         let (to_all, sides): (bool, _) = (rng.random(), Sides::new(rng.random(), [0; 2]));
         let is_misled = |single: &Output| to_all || sides.of(Party::addressed_by(single));
-        send_each(truth, cluster, cx, |single| Some(single).filter(|single| !is_misled(single)))
-            + lie.map_or(0, |lie| {
-                send_each(lie, cluster, cx, |single| Some(single).filter(is_misled))
-            })
+        send_each(truth, setup, cx, |single| Some(single).filter(|single| !is_misled(single)))
+            + lie
+                .map_or(0, |lie| send_each(lie, setup, cx, |single| Some(single).filter(is_misled)))
     }
 }
 
 fn send_each(
     output: Output,
-    cluster: &Cluster,
+    setup: &Setup,
     cx: &mut Scope,
     change: impl Fn(Output) -> Option<Output>,
 ) -> u32 {
     let mut sent = 0;
-    cluster.fan_out(cx.index() as u32, output, |single| {
-        sent += change(single).map_or(0, |single| cluster.send(single, cx))
+    setup.fan_out(cx.index() as u32, output, |single| {
+        sent += change(single).map_or(0, |single| setup.send(single, cx))
     });
     sent
 }
 
 /// The split is drawn afresh every other view timeout, as Bano et al.'s Twins does each round.
-fn twin_sides(cluster: &Cluster, now: Time) -> Sides {
-    Sides::new(cluster.seed, [u64::MAX, now.nanos() / (2 * cluster.rules.view_timeout.nanos())])
+fn twin_sides(setup: &Setup, now: Time) -> Sides {
+    Sides::new(setup.seed, [u64::MAX, now.nanos() / (2 * setup.rules.view_timeout.nanos())])
 }
 
-fn send_as_twin(second: bool, output: Output, cluster: &Cluster, cx: &mut Scope) -> u32 {
-    let (sides, mut sent) = (twin_sides(cluster, cx.now()), 0);
-    cluster.fan_out(cx.index() as u32, output, |single| {
+fn send_as_twin(second: bool, output: Output, setup: &Setup, cx: &mut Scope) -> u32 {
+    let (sides, mut sent) = (twin_sides(setup, cx.now()), 0);
+    setup.fan_out(cx.index() as u32, output, |single| {
         let across = sides.of(Party::addressed_by(&single)) != second;
         match single {
             Output::To(to, message) => {
                 cx.send(
-                    cluster.replicas.at(to as usize),
+                    setup.replicas.at(to as usize),
                     ToReplica::Twin(Side { second, across }, message),
                 );
                 sent += u32::from(!across);
             }
-            to_client if !across => sent += cluster.send(to_client, cx),
+            to_client if !across => sent += setup.send(to_client, cx),
             _ => {}
         }
     });

@@ -36,7 +36,7 @@ impl Output {
     }
 }
 
-/// What a replica did, for those who judge it.
+/// What a replica did, for the monitors.
 #[derive(Clone, Debug)]
 pub enum Event {
     Voted(Claim),

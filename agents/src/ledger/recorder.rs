@@ -6,11 +6,11 @@ use edgetwin_runtime::{AgentId, Monitor, Time, Violation};
 use serde::{Deserialize, Serialize};
 
 use super::chain::Chain;
-use super::judge::Fact;
+use super::invariants::Fact;
 use super::pbft::Event;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Scribe {
+pub struct Recorder {
     /// `None` when no files are kept.
     pub chain: Option<Chain>,
     blocks: u64,
@@ -21,7 +21,7 @@ pub struct Scribe {
     pub views: BTreeMap<AgentId, Vec<(Time, u64)>>,
 }
 
-impl Scribe {
+impl Recorder {
     pub fn new(keeps_chain: bool) -> Self {
         Self { chain: keeps_chain.then(Chain::default), ..Self::default() }
     }
@@ -33,7 +33,7 @@ impl Scribe {
     }
 }
 
-impl Monitor for Scribe {
+impl Monitor for Recorder {
     type Fact = Fact;
 
     fn observe(&mut self, at: Time, agent: AgentId, fact: &Fact) -> Result<(), Violation> {

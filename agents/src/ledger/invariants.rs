@@ -1,4 +1,4 @@
-//! The ledger's invariants, judged on honest replicas from what they report.
+//! The ledger's invariants, checked on honest replicas from what they report.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,7 +31,7 @@ pub enum Fact {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Judge {
+pub struct Invariants {
     /// The most slots that a log may hold.
     window: u64,
     /// Every quorum includes one of any so many replicas.
@@ -72,12 +72,12 @@ struct Pending {
     executed_at: Option<u64>,
 }
 
-impl Monitor for Judge {
+impl Monitor for Invariants {
     type Fact = Fact;
 
     fn observe(&mut self, _: Time, agent: AgentId, fact: &Fact) -> Result<(), Violation> {
         match *fact {
-            Fact::Replica { honest, ref event } => self.judge(agent, honest, event),
+            Fact::Replica { honest, ref event } => self.invariants(agent, honest, event),
             Fact::Submitted(id, digest) => {
                 self.requests.insert(id, Pending { digest, executed_at: None });
                 self.numbers.insert(id.0, id.1 + 1);
@@ -111,7 +111,7 @@ impl Monitor for Judge {
     }
 }
 
-impl Judge {
+impl Invariants {
     pub fn new(rules: &Rules, most_liars: usize) -> Self {
         let blocking = rules.replicas as usize - quorum::quorum(rules.replicas) + 1;
         Self {
@@ -123,7 +123,12 @@ impl Judge {
         }
     }
 
-    fn judge(&mut self, replica: AgentId, honest: bool, event: &Event) -> Result<(), Violation> {
+    fn invariants(
+        &mut self,
+        replica: AgentId,
+        honest: bool,
+        event: &Event,
+    ) -> Result<(), Violation> {
         if !honest {
             self.liars.insert(replica);
         }

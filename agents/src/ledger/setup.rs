@@ -6,7 +6,7 @@ use super::client::ToClient;
 use super::pbft::{Output, Rules};
 use super::replica::ToReplica;
 
-pub struct Cluster {
+pub struct Setup {
     pub rules: Rules,
     pub seed: u64,
     pub replicas: Addresses<ToReplica>,
@@ -17,7 +17,7 @@ pub struct Cluster {
     pub check_time: Time,
 }
 
-impl Cluster {
+impl Setup {
     pub fn replica_number(&self, id: AgentId) -> Option<u32> {
         self.replicas.group().index_of(id).map(|index| index as u32)
     }
