@@ -8,7 +8,7 @@ mod logs;
 mod metrics;
 mod planning;
 mod plant;
-mod record;
+mod recorder;
 mod report;
 mod sensor;
 mod settings;
@@ -20,12 +20,12 @@ use edgetwin_world::slotted::{Belief, Layout, Tables};
 
 use self::game::AccessGame;
 use self::plant::Plant;
-use self::record::Record;
+use self::recorder::Recorder;
 use self::report::Report;
 use self::sensor::Sensor;
 use self::settings::{PolicyKind, Settings};
 use self::station::Station;
-use self::twin::{Brief, Twin};
+use self::twin::{Setup, Twin};
 use crate::fleet::Cpu;
 use crate::ledger::Connection;
 use crate::scenario::{Family, Problem, Section, Stage, Tolerance};
@@ -59,7 +59,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     let sensors = cast.addresses::<Sensor>(sensor_nodes);
     let station = cast.addresses::<Station>(station_node).at(0);
     let twin = cast.addresses::<Twin>(twin_node).at(0);
-    let brief = cast.fix(Brief {
+    let setup = cast.fix(Setup {
         layout: layout.clone(),
         settings: settings.clone(),
         oracle: (settings.policy == PolicyKind::Oracle).then(|| tables.clone()),
@@ -71,11 +71,11 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     });
     let (log_every, seed) = (settings.monitoring.window as u64, cast.seed());
     let plant = cast.fix(Plant { layout, tables, slot, log_every, seed, sensors, station, twin });
-    let (for_sensors, for_station, for_twin) = (plant.clone(), plant.clone(), brief.clone());
+    let (for_sensors, for_station, for_twin) = (plant.clone(), plant.clone(), setup.clone());
     cast.add(sensor_nodes, move |index| Sensor::new(for_sensors.clone(), index));
     cast.add(station_node, move |_| Station::new(for_station.clone()));
     cast.add(twin_node, move |_| Twin::new(for_twin.clone()));
-    cast.monitor(Record::new(count));
+    cast.monitor(Recorder::new(count));
     cast.watch(NAME);
     stage.ends_by_itself(NAME);
 
@@ -93,7 +93,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         settings.slots,
         format!("{:?}", settings.policy).to_lowercase()
     ));
-    let report = Report { plant, brief, disconnected, crashes: stage.crashes() };
+    let report = Report { plant, setup, disconnected, crashes: stage.crashes() };
     stage.on_finish(move |simulation, results| report.write(simulation, results));
     Ok(())
 }

@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use super::game::AccessGame;
 use super::settings::{PolicyKind, WhatIf};
-use super::twin::Brief;
+use super::twin::Setup;
 
 /// Chooses the policy, and asks the posterior what to expect of it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Planning {
-    pub brief: Fixed<Brief>,
+    pub setup: Fixed<Setup>,
     pub posterior: Posterior,
     pub rng: Stream,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Plan {
+pub(super) struct Solution {
     pub posterior: Posterior,
     pub policy: Policy,
     /// The mean reward per slot at each update of training.
@@ -28,27 +28,27 @@ pub(super) struct Plan {
 }
 
 impl Job for Planning {
-    type Output = Plan;
+    type Output = Solution;
 
-    fn run(&self) -> Plan {
+    fn run(&self) -> Solution {
         const DRAWS: usize = 40;
         const SLOTS: usize = 1_000;
-        let (layout, settings) = (&self.brief.layout, &self.brief.settings);
+        let (layout, settings) = (&self.setup.layout, &self.setup.settings);
         let train = |belief: Belief| {
             AccessGame::new(layout, &belief, settings.frame, settings.reward)
                 .train(&settings.coma, &mut self.rng.clone())
                 .expect("the layers were checked when the scenario was read")
         };
         let (policy, rewards) = match settings.policy {
-            PolicyKind::Aloha => (self.brief.fixed_policy(WhatIf::Aloha), Vec::new()),
-            PolicyKind::Tdma => (self.brief.fixed_policy(WhatIf::Tdma), Vec::new()),
+            PolicyKind::Aloha => (self.setup.fixed_policy(WhatIf::Aloha), Vec::new()),
+            PolicyKind::Tdma => (self.setup.fixed_policy(WhatIf::Tdma), Vec::new()),
             PolicyKind::Bayesian => train(Belief::Bayesian(self.posterior.clone())),
             PolicyKind::Map | PolicyKind::Oracle => train(Belief::Point(
-                self.brief.oracle.clone().unwrap_or_else(|| self.posterior.mean()),
+                self.setup.oracle.clone().unwrap_or_else(|| self.posterior.mean()),
             )),
         };
         let outlooks =
-            [&policy, &self.brief.fixed_policy(settings.prediction.what_if)].map(|policy| {
+            [&policy, &self.setup.fixed_policy(settings.prediction.what_if)].map(|policy| {
                 let rng = &mut self.rng.clone();
                 let mut outlook: Vec<f64> = (0..DRAWS)
                     .map(|_| throughput(layout, &self.posterior.sample(rng), policy, SLOTS, rng))
@@ -56,15 +56,15 @@ impl Job for Planning {
                 outlook.sort_by(f64::total_cmp);
                 outlook
             });
-        Plan { posterior: self.posterior.clone(), policy, rewards, outlooks }
+        Solution { posterior: self.posterior.clone(), policy, rewards, outlooks }
     }
 }
 
 /// Rolls the model forward from a state that the logs showed.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Forecasting {
-    pub brief: Fixed<Brief>,
-    pub plan: Shared<Plan>,
+    pub setup: Fixed<Setup>,
+    pub solution: Shared<Solution>,
     pub from: State,
     pub rng: Stream,
 }
@@ -82,9 +82,9 @@ impl Job for Forecasting {
     type Output = Forecast;
 
     fn run(&self) -> Forecast {
-        let prediction = self.brief.settings.prediction;
+        let prediction = self.setup.settings.prediction;
         let forecast = |belief: &Belief, policy: &Policy| {
-            let (layout, rng) = (&self.brief.layout, &mut self.rng.clone());
+            let (layout, rng) = (&self.setup.layout, &mut self.rng.clone());
             forecast_overflows(
                 layout,
                 belief,
@@ -95,11 +95,11 @@ impl Job for Forecasting {
                 rng,
             )
         };
-        let bayesian = Belief::Bayesian(self.plan.posterior.clone());
+        let bayesian = Belief::Bayesian(self.solution.posterior.clone());
         Forecast {
-            bayesian: forecast(&bayesian, &self.plan.policy),
-            map: forecast(&Belief::Point(self.plan.posterior.mean()), &self.plan.policy),
-            what_if: forecast(&bayesian, &self.brief.fixed_policy(prediction.what_if)),
+            bayesian: forecast(&bayesian, &self.solution.policy),
+            map: forecast(&Belief::Point(self.solution.posterior.mean()), &self.solution.policy),
+            what_if: forecast(&bayesian, &self.setup.fixed_policy(prediction.what_if)),
         }
     }
 }

@@ -5,11 +5,11 @@ use edgetwin_runtime::{FaultRecord, Fixed, Simulation, Time};
 use edgetwin_world::slotted::{Cell, Policy, Sensor};
 
 use super::metrics::*;
-use super::planning::{Forecast, Plan};
+use super::planning::{Forecast, Solution};
 use super::plant::Plant;
-use super::record::{Record, Window};
+use super::recorder::{Recorder, Window};
 use super::study;
-use super::twin::Brief;
+use super::twin::Setup;
 use crate::figure::{Axis, Bars, Chart, Figure, Matrix, Series};
 use crate::scenario::Results;
 
@@ -24,7 +24,7 @@ const SHOWN_SENDERS: usize = 4;
 
 pub(super) struct Report {
     pub plant: Fixed<Plant>,
-    pub brief: Fixed<Brief>,
+    pub setup: Fixed<Setup>,
     pub disconnected: usize,
     /// The numbers of the scenario's faults that crash their targets.
     pub crashes: Vec<usize>,
@@ -32,33 +32,35 @@ pub(super) struct Report {
 
 impl Report {
     pub fn write(&self, simulation: &Simulation, results: &mut Results) {
-        let record: &Record = simulation.monitor();
-        if record.slots > 0 {
-            let slots = record.slots as f64;
-            results.record(THROUGHPUT, record.delivered as f64 / slots);
+        let recorder: &Recorder = simulation.monitor();
+        if recorder.slots > 0 {
+            let slots = recorder.slots as f64;
+            results.record(THROUGHPUT, recorder.delivered as f64 / slots);
             results.record(
                 OVERFLOW,
-                record.overflowed as f64 / slots / self.plant.layout.sensors() as f64,
+                recorder.overflowed as f64 / slots / self.plant.layout.sensors() as f64,
             );
         }
-        let plan = record.deployment.as_ref().map(|(_, plan)| &**plan);
-        if results.wanted && record.lived > 0 {
-            results.figure(self.throughput(record));
+        let solution = recorder.deployment.as_ref().map(|(_, solution)| &**solution);
+        if results.wanted && recorder.lived > 0 {
+            results.figure(self.throughput(recorder));
         }
-        if let Some(plan) = plan.filter(|_| results.wanted) {
-            results.figure(self.policy(&plan.policy));
-            results.figure(self.posterior(plan));
+        if let Some(solution) = solution.filter(|_| results.wanted) {
+            results.figure(self.policy(&solution.policy));
+            results.figure(self.posterior(solution));
         }
         self.detection(results);
-        calibration(record, results);
-        self.alerts(record, simulation, results);
-        if let Some(plan) = plan {
-            self.outlook(plan, results);
+        calibration(recorder, results);
+        self.alerts(recorder, simulation, results);
+        if let Some(solution) = solution {
+            self.outlook(solution, results);
         }
         results
             .figures
-            .extend(record.last_forecast.as_ref().map(|forecast| self.forecast(forecast)));
-        results.figures.extend(plan.filter(|plan| !plan.rewards.is_empty()).map(training));
+            .extend(recorder.last_forecast.as_ref().map(|forecast| self.forecast(forecast)));
+        results
+            .figures
+            .extend(solution.filter(|solution| !solution.rewards.is_empty()).map(training));
     }
 
     /// The virtual time at which `slot` begins.
@@ -66,16 +68,16 @@ impl Report {
         slot as f64 * self.plant.slot.secs()
     }
 
-    fn throughput(&self, record: &Record) -> Figure {
-        let stretches = (0..).zip(&record.history).map(|(number, &delivered)| {
-            let first = number * Record::STRETCH;
-            let end = (first + Record::STRETCH).min(record.lived);
+    fn throughput(&self, recorder: &Recorder) -> Figure {
+        let stretches = (0..).zip(&recorder.history).map(|(number, &delivered)| {
+            let first = number * Recorder::STRETCH;
+            let end = (first + Recorder::STRETCH).min(recorder.lived);
             (self.time_s(first)..self.time_s(end), f64::from(delivered) / (end - first) as f64)
         });
         let chart = Chart::new(Axis::time(), Axis::new("Packets per slot", ""))
             .series(Series::windows("delivered", stretches));
         Figure::new(SECTION, "Throughput", chart)
-            .caption(format!("Means over {} slots, or fewer at the end.", Record::STRETCH))
+            .caption(format!("Means over {} slots, or fewer at the end.", Recorder::STRETCH))
             .note("The sensors send at random until the twin's policy reaches them.")
     }
 
@@ -98,7 +100,7 @@ impl Report {
         .showing(SHOWN, policy.frame(), "slots")
     }
 
-    fn posterior(&self, plan: &Plan) -> Figure {
+    fn posterior(&self, solution: &Solution) -> Figure {
         let Plant { layout, tables, .. } = &*self.plant;
         let reception = (1..=layout.sensors().min(SHOWN_SENDERS)).flat_map(|senders| {
             let row = layout.reception_row(senders);
@@ -115,7 +117,7 @@ impl Report {
                 (format!("cluster {number} gets {bits}{after}"), cluster.cell(0, pattern))
             })
         });
-        let mean = plan.posterior.mean();
+        let mean = solution.posterior.mean();
         let likely = |cell: &Cell| {
             [tables, &mean].iter().any(|tables| tables.row(cell.row)[cell.outcome] >= 0.01)
         };
@@ -124,15 +126,15 @@ impl Report {
         let bars = Bars::new(Axis::share("Probability"), names)
             .series("truth", cells.iter().map(|cell| tables.row(cell.row)[cell.outcome]))
             .series("posterior", cells.iter().map(|cell| mean.row(cell.row)[cell.outcome]))
-            .intervals(cells.iter().map(|&cell| plan.posterior.interval(cell, 0.9)));
-        let slots = self.brief.settings.observed_slots;
+            .intervals(cells.iter().map(|&cell| solution.posterior.interval(cell, 0.9)));
+        let slots = self.setup.settings.observed_slots;
         Figure::new(SECTION, "The posterior against the truth", bars)
             .caption(format!("After {slots} slots. Bars are posterior means, which the MAP model takes for the truth; whiskers hold 90%. Outcomes under 1%, or of more than {SHOWN_SENDERS} senders, are left out."))
             .showing(SHOWN, outcomes.len(), "outcomes")
     }
 
     fn detection(&self, results: &mut Results) {
-        let settings = &self.brief.settings;
+        let settings = &self.setup.settings;
         if settings.monitoring.data_sets == 0 {
             return;
         }
@@ -155,9 +157,9 @@ impl Report {
     }
 
     /// Judges the twin's alerts by the faults that were really in force.
-    fn alerts(&self, record: &Record, simulation: &Simulation, results: &mut Results) {
+    fn alerts(&self, recorder: &Recorder, simulation: &Simulation, results: &mut Results) {
         let Plant { layout, slot, sensors, .. } = &*self.plant;
-        let length = self.brief.settings.monitoring.window as u64;
+        let length = self.setup.settings.monitoring.window as u64;
         let overlaps = |window: &Window, fault: &FaultRecord| {
             // A restarted sensor logs again only from the slot in which it came back.
             let time = |number: u64| Time::from_nanos(number * slot.nanos());
@@ -171,7 +173,7 @@ impl Report {
             overlaps(window, fault) && nodes.any(|id| fault.targets.contains(id))
         };
         let faults = simulation.faults();
-        let healthy = record
+        let healthy = recorder
             .windows
             .iter()
             .filter(|window| !faults.iter().flatten().any(|fault| disturbs(window, fault)));
@@ -183,7 +185,7 @@ impl Report {
         }
         for crash in self.crashes.iter().filter_map(|&number| faults[number].as_ref()) {
             for cluster in 0..layout.clusters().len() {
-                let mut windows = record
+                let mut windows = recorder
                     .windows
                     .iter()
                     .filter(|window| window.cluster == cluster && window.alerts());
@@ -195,22 +197,26 @@ impl Report {
                 }
             }
         }
-        if results.wanted && !record.windows.is_empty() {
-            results.figure(self.alert_rates(record));
+        if results.wanted && !recorder.windows.is_empty() {
+            results.figure(self.alert_rates(recorder));
         }
     }
 
-    fn alert_rates(&self, record: &Record) -> Figure {
-        let monitoring = self.brief.settings.monitoring;
+    fn alert_rates(&self, recorder: &Recorder) -> Figure {
+        let monitoring = self.setup.settings.monitoring;
         let start = |window: &Window| window.end - monitoring.window as u64;
         let span_s =
             |run: &[Window]| self.time_s(start(&run[0]))..self.time_s(run[run.len() - 1].end);
         let clusters = self.plant.layout.clusters().len();
-        let at_a_time = (record.windows.len() / clusters / 5).clamp(5, 50);
+        let at_a_time = (recorder.windows.len() / clusters / 5).clamp(5, 50);
         let mut chart = Chart::new(Axis::time(), Axis::share("Windows that alert"));
         for cluster in 0..clusters.min(SHOWN_CLUSTERS) {
-            let windows: Vec<_> =
-                record.windows.iter().filter(|window| window.cluster == cluster).copied().collect();
+            let windows: Vec<_> = recorder
+                .windows
+                .iter()
+                .filter(|window| window.cluster == cluster)
+                .copied()
+                .collect();
             let unbroken = windows.chunk_by(|last, next| last.end == start(next));
             let rates = unbroken.flat_map(|windows| windows.chunks(at_a_time)).map(|run| {
                 let alerts = run.iter().filter(|window| window.alerts()).count();
@@ -218,7 +224,7 @@ impl Report {
             });
             chart = chart.series(Series::windows(format!("cluster {cluster}"), rates));
         }
-        let watched = span_s(&record.windows);
+        let watched = span_s(&recorder.windows);
         let line = [watched.start, watched.end].map(|at| (at, monitoring.false_alarm_rate));
         Figure::new(
             SECTION,
@@ -233,15 +239,17 @@ impl Report {
     }
 
     fn what_if_name(&self) -> String {
-        format!("what if {:?}", self.brief.settings.prediction.what_if).to_lowercase()
+        format!("what if {:?}", self.setup.settings.prediction.what_if).to_lowercase()
     }
 
-    fn outlook(&self, plan: &Plan, results: &mut Results) {
-        let means =
-            plan.outlooks.each_ref().map(|draws| draws.iter().sum::<f64>() / draws.len() as f64);
+    fn outlook(&self, solution: &Solution, results: &mut Results) {
+        let means = solution
+            .outlooks
+            .each_ref()
+            .map(|draws| draws.iter().sum::<f64>() / draws.len() as f64);
         results.record(PREDICTED_THROUGHPUT, means[0]);
         results.record(WHAT_IF_THROUGHPUT, means[1]);
-        let ranges = plan
+        let ranges = solution
             .outlooks
             .iter()
             .map(|draws| (draws[draws.len() / 20], draws[draws.len() - 1 - draws.len() / 20]));
@@ -278,10 +286,11 @@ impl Report {
     }
 }
 
-fn calibration(record: &Record, results: &mut Results) {
+fn calibration(recorder: &Recorder, results: &mut Results) {
     let axis = |label| Axis::share(label).range(0.0, 1.0);
     let mut chart = Chart::new(axis("Stated probability"), axis("Came true")).diagonal();
-    for ((claims, metric), model) in record.claims.iter().zip([ECE_BAYESIAN, ECE_MAP]).zip(MODELS) {
+    for ((claims, metric), model) in recorder.claims.iter().zip([ECE_BAYESIAN, ECE_MAP]).zip(MODELS)
+    {
         let reliability = Reliability::new(claims.iter().copied(), 10);
         let Some(error) = reliability.expected_calibration_error() else { return };
         results.record(metric, error);
@@ -294,9 +303,10 @@ fn calibration(record: &Record, results: &mut Results) {
     );
 }
 
-fn training(plan: &Plan) -> Figure {
-    let points =
-        (0..).zip(&plan.rewards).map(|(update, &reward)| (f64::from(update), f64::from(reward)));
+fn training(solution: &Solution) -> Figure {
+    let points = (0..)
+        .zip(&solution.rewards)
+        .map(|(update, &reward)| (f64::from(update), f64::from(reward)));
     let chart = Chart::new(Axis::new("Update", ""), Axis::new("Reward per slot", ""))
         .series(Series::line("in the twin", points));
     Figure::new(SECTION, "Training by COMA", chart)

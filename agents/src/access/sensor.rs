@@ -6,7 +6,7 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::plant::{Plant, slot_at};
-use super::record::Fact;
+use super::recorder::Fact;
 use super::station::ToStation;
 use super::twin::ToTwin;
 

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::NAME;
 use super::logs::{Logs, Seen};
 use super::metrics::{ALERTS, SLOTS};
-use super::planning::{Forecasting, Plan, Planning};
+use super::planning::{Forecasting, Planning, Solution};
 use super::plant::slot_at;
-use super::record::{Fact, Window};
+use super::recorder::{Fact, Window};
 use super::sensor::ToSensor;
 use super::settings::{Collection, Settings, WhatIf};
 use super::station::ToStation;
@@ -19,7 +19,7 @@ use crate::fleet::Cpu;
 use crate::ledger::{Connection, Digest, Transaction};
 
 /// What the twin is told.
-pub(super) struct Brief {
+pub(super) struct Setup {
     pub layout: Layout,
     pub settings: Settings,
     /// The true tables, for the `oracle` policy alone.
@@ -31,7 +31,7 @@ pub(super) struct Brief {
     pub ledger: Option<Connection>,
 }
 
-impl Brief {
+impl Setup {
     pub fn fixed_policy(&self, which: WhatIf) -> Policy {
         match which {
             WhatIf::Aloha => Policy::aloha(&self.layout, self.settings.aloha_probability),
@@ -66,7 +66,7 @@ pub(super) struct Conclusions {
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Deployment {
-    plan: Shared<Plan>,
+    solution: Shared<Solution>,
     policy: Shared<Policy>,
     /// The first slot on which the policy is scored.
     from: u64,
@@ -74,12 +74,12 @@ struct Deployment {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Twin {
-    brief: Fixed<Brief>,
+    setup: Fixed<Setup>,
     logs: Logs,
     latest: Seen,
     /// How many slots it has seen.
     closed: usize,
-    /// Its arrivals go on learning after the plan is made, to serve as the monitor's baseline.
+    /// Its arrivals go on learning after the policy is chosen, to serve as the monitor's baseline.
     posterior: Posterior,
     /// How many of the station's logs it has learned from.
     heard: usize,
@@ -95,8 +95,8 @@ pub(super) struct Twin {
 }
 
 impl Twin {
-    pub fn new(brief: Fixed<Brief>) -> Self {
-        let Brief { layout, settings, .. } = &*brief;
+    pub fn new(setup: Fixed<Setup>) -> Self {
+        let Setup { layout, settings, .. } = &*setup;
         Twin {
             logs: Logs::new(layout.sensors(), 2 * settings.monitoring.window as u64),
             latest: Seen { state: State::empty(layout), logged: vec![true; layout.sensors()] },
@@ -108,7 +108,7 @@ impl Twin {
             planning: None,
             windows: vec![Vec::new(); layout.clusters().len()],
             forecasts: Vec::new(),
-            brief,
+            setup,
         }
     }
 
@@ -119,10 +119,10 @@ impl Twin {
         deployed: bool,
         cx: &mut Context<Self>,
     ) {
-        let Some(sensor) = self.brief.sensors.group().index_of(cx.sender()) else { return };
+        let Some(sensor) = self.setup.sensors.group().index_of(cx.sender()) else { return };
         if let Some(deployment) = cx.disk().deployment.as_ref().filter(|_| !deployed) {
             let policy = deployment.policy.clone();
-            cx.send(self.brief.sensors.at(sensor), ToSensor::Deploy(policy));
+            cx.send(self.setup.sensors.at(sensor), ToSensor::Deploy(policy));
         }
         self.logs.add(sensor, first, entries);
         while let Some(seen) = self.logs.close() {
@@ -137,7 +137,7 @@ impl Twin {
                     self.keep_time(&deployment, cx);
                 }
             }
-            if self.closed.is_multiple_of(self.brief.settings.monitoring.window) {
+            if self.closed.is_multiple_of(self.setup.settings.monitoring.window) {
                 cx.progress(NAME);
             }
         }
@@ -145,7 +145,7 @@ impl Twin {
 
     fn learn_arrivals(&mut self, before: &Seen) {
         let follows = self.latest.state.slot == before.state.slot + 1;
-        for cluster in self.brief.layout.clusters() {
+        for cluster in self.setup.layout.clusters() {
             let row_is_known =
                 !cluster.is_markov() || (follows && before.covers(cluster.sensors.clone()));
             if row_is_known && self.latest.covers(cluster.sensors.clone()) {
@@ -162,12 +162,12 @@ impl Twin {
         cx: &mut Context<Self>,
     ) {
         if cx.disk().deployment.is_some() {
-            cx.send(self.brief.station, ToStation::Enough);
-        } else if slot >= self.next_heard && self.heard < self.brief.settings.observed_slots {
+            cx.send(self.setup.station, ToStation::Enough);
+        } else if slot >= self.next_heard && self.heard < self.setup.settings.observed_slots {
             (self.heard, self.next_heard) = (self.heard + 1, slot + 1);
             if senders > 0 {
                 self.posterior.observe(Cell {
-                    row: self.brief.layout.reception_row(senders),
+                    row: self.setup.layout.reception_row(senders),
                     outcome: received,
                 });
             }
@@ -176,13 +176,13 @@ impl Twin {
 
     /// Steers the next slot of data collection, or starts planning when there is enough.
     fn collect(&mut self, cx: &mut Context<Self>) {
-        let Brief { layout, settings, .. } = &*self.brief;
+        let Setup { layout, settings, .. } = &*self.setup;
         let remaining = settings.observed_slots.saturating_sub(self.closed);
         if remaining == 0 && self.planning.is_none() {
-            let (brief, posterior, rng) =
-                (self.brief.clone(), self.posterior.clone(), cx.rng("planning"));
-            self.planning = Some(cx.compute(Planning { brief, posterior, rng }));
-            let done = self.brief.cpu.run(self.brief.planning_cycles, cx);
+            let (setup, posterior, rng) =
+                (self.setup.clone(), self.posterior.clone(), cx.rng("planning"));
+            self.planning = Some(cx.compute(Planning { setup, posterior, rng }));
+            let done = self.setup.cpu.run(self.setup.planning_cycles, cx);
             cx.after(done, ToTwin::Planned);
         } else if remaining > 1 && settings.collection == Collection::Informed {
             // The slot after the latest log is already running, so the choice is for the next.
@@ -196,7 +196,7 @@ impl Twin {
                 rng,
             );
             cx.send(
-                self.brief.station,
+                self.setup.station,
                 ToStation::Probe { slot: from.slot + 1, probability: self.probe },
             );
         }
@@ -204,24 +204,24 @@ impl Twin {
 
     fn deploy(&mut self, cx: &mut Context<Self>) {
         let Some(planning) = self.planning.take() else { return };
-        let plan = Shared::new(planning.get().clone());
-        let policy = Shared::new(plan.policy.clone());
-        for sensor in self.brief.sensors.iter() {
+        let solution = Shared::new(planning.get().clone());
+        let policy = Shared::new(solution.policy.clone());
+        for sensor in self.setup.sensors.iter() {
             cx.send(sensor, ToSensor::Deploy(policy.clone()));
         }
-        let from = slot_at(cx.now(), self.brief.settings.slot.time()) + 2;
-        cx.fact(Fact::Deployed { from, plan: plan.clone() });
+        let from = slot_at(cx.now(), self.setup.settings.slot.time()) + 2;
+        cx.fact(Fact::Deployed { from, solution: solution.clone() });
         cx.mark("policy deployed");
-        if let Some(ledger) = self.brief.ledger {
-            let (name, digest) = ("access policy".into(), Digest::of_value(&plan.policy));
+        if let Some(ledger) = self.setup.ledger {
+            let (name, digest) = ("access policy".into(), Digest::of_value(&solution.policy));
             ledger.submit(Transaction::Record { name, number: from, digest }, cx);
         }
-        cx.sync().deployment = Some(Deployment { plan, policy, from });
+        cx.sync().deployment = Some(Deployment { solution, policy, from });
     }
 
     /// Scores each cluster's arrivals, a window at a time.
     fn watch(&mut self, before: &Seen, cx: &mut Context<Self>) {
-        let (clusters, monitoring) = (self.brief.layout.clusters(), self.brief.settings.monitoring);
+        let (clusters, monitoring) = (self.setup.layout.clusters(), self.setup.settings.monitoring);
         if cx.disk().alarms.is_empty() {
             if self.closed >= monitoring.baseline_slots {
                 let rng = &mut cx.rng("threshold");
@@ -258,7 +258,7 @@ impl Twin {
 
     /// Checks the open forecasts against the latest slot, and now and then makes a new one.
     fn predict(&mut self, before: &Seen, deployment: &Deployment, cx: &mut Context<Self>) {
-        let (state, prediction) = (&self.latest.state, self.brief.settings.prediction);
+        let (state, prediction) = (&self.latest.state, self.setup.settings.prediction);
         if !self.latest.is_complete() || state.slot != before.state.slot + 1 {
             return self.forecasts.clear();
         }
@@ -274,10 +274,10 @@ impl Twin {
             overflows.len() < prediction.horizon
         });
         if state.slot >= deployment.from && state.slot.is_multiple_of(prediction.every) {
-            let (brief, plan, rng) =
-                (self.brief.clone(), deployment.plan.clone(), cx.rng("forecast"));
+            let (setup, solution, rng) =
+                (self.setup.clone(), deployment.solution.clone(), cx.rng("forecast"));
             self.forecasts.push((
-                cx.compute(Forecasting { brief, plan, from: state.clone(), rng }),
+                cx.compute(Forecasting { setup, solution, from: state.clone(), rng }),
                 Vec::new(),
             ));
         }
@@ -285,7 +285,7 @@ impl Twin {
 
     fn keep_time(&self, deployment: &Deployment, cx: &mut Context<Self>) {
         let (slots, run) =
-            (self.brief.settings.slots, self.latest.state.slot.saturating_sub(deployment.from));
+            (self.setup.settings.slots, self.latest.state.slot.saturating_sub(deployment.from));
         if run == slots || run.is_multiple_of(100) {
             cx.record(SLOTS, run as f64);
         }

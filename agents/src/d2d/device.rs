@@ -9,10 +9,10 @@ use super::hindsight::{Choice, Hindsight};
 use super::link::{self, Air, LATENCY, Load, Trail, Transceiver};
 use super::lmk::Learner;
 use super::metrics::{LEARNED, LINK_ACCURACY};
-use super::record::{Attachment, Fact};
+use super::recorder::{Attachment, Fact};
 use super::settings::Policy;
 use super::table::{Route, Table};
-use super::{Mesh, policy};
+use super::{Setup, policy};
 
 /// A neighbour is forgotten when this many of its adverts have not come.
 const MISSED_ADVERTS: f64 = 3.5;
@@ -53,7 +53,7 @@ enum State {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Device {
-    mesh: Fixed<Mesh>,
+    setup: Fixed<Setup>,
     state: State,
     table: Table,
     transceiver: Transceiver,
@@ -68,10 +68,10 @@ impl Agent for Device {
     type Disk = Option<Route>;
 
     fn start(&mut self, cx: &mut Context<Self>) {
-        self.enter(State::Scanning(cx.now() + self.mesh.settings.scan.time()), cx);
-        self.learner.due = cx.now() + self.mesh.scored.start * 0.5;
+        self.enter(State::Scanning(cx.now() + self.setup.settings.scan.time()), cx);
+        self.learner.due = cx.now() + self.setup.scored.start * 0.5;
         self.check_coverage(cx);
-        let (settings, mut rng) = (&self.mesh.settings, cx.rng("d2d phase"));
+        let (settings, mut rng) = (&self.setup.settings, cx.rng("d2d phase"));
         cx.after(settings.reading_every.time() * rng.random(), ToDevice::Read);
         if settings.packet_every.get() > 0.0 {
             cx.after(settings.packet_every.time() * rng.random(), ToDevice::SendPacket);
@@ -86,7 +86,7 @@ impl Agent for Device {
             ToDevice::Read => self.read(cx),
             ToDevice::SendPacket => self.send_packet(cx),
         }
-        self.transceiver.send(&self.mesh, self.parent(), cx);
+        self.transceiver.send(&self.setup, self.parent(), cx);
     }
 
     fn waiting_for(&self) -> Option<String> {
@@ -96,11 +96,11 @@ impl Agent for Device {
 }
 
 impl Device {
-    pub fn new(mesh: Fixed<Mesh>) -> Self {
+    pub fn new(setup: Fixed<Setup>) -> Self {
         let (transceiver, hindsight, learner) = Default::default();
-        let table = Table::new(mesh.settings.links);
+        let table = Table::new(setup.settings.links);
         Device {
-            mesh,
+            setup,
             state: State::Scanning(Time::ZERO),
             table,
             transceiver,
@@ -122,7 +122,7 @@ impl Device {
     fn route(&self, now: Time) -> Option<Route> {
         match self.state {
             State::Linked(_, route) => Some(route),
-            State::Covered(_) => Some(Route::root(now, self.mesh.settings.advert_every.time())),
+            State::Covered(_) => Some(Route::root(now, self.setup.settings.advert_every.time())),
             State::Scanning(_) | State::Associating(..) => None,
         }
     }
@@ -139,7 +139,7 @@ impl Device {
 
     /// Gives up the partner. Only `sticky` must scan then: the others read their links all along.
     fn lose_link(&mut self, cx: &mut Context<Self>) {
-        let settings = &self.mesh.settings;
+        let settings = &self.setup.settings;
         let scan =
             if settings.policy == Policy::Sticky { settings.scan.time() } else { Time::ZERO };
         self.enter(State::Scanning(cx.now() + scan), cx);
@@ -152,12 +152,12 @@ impl Device {
     }
 
     fn check_coverage(&mut self, cx: &mut Context<Self>) {
-        match (self.mesh.field.cell(cx.index(), cx.now()), self.state) {
+        match (self.setup.field.cell(cx.index(), cx.now()), self.state) {
             (Some(cell), State::Covered(_)) => self.state = State::Covered(cell),
             (Some(cell), _) => {
                 self.enter(State::Covered(cell), cx);
                 (self.table, self.hindsight) =
-                    (Table::new(self.mesh.settings.links), Hindsight::default());
+                    (Table::new(self.setup.settings.links), Hindsight::default());
             }
             (None, State::Covered(_)) => self.lose_link(cx),
             (None, _) => {}
@@ -170,17 +170,17 @@ impl Device {
         *cx.sync() = Some(route).max(*cx.disk());
         if self.advertised < Some(route.sequence) {
             self.advertised = Some(route.sequence);
-            link::advertise(&self.mesh, route, cx);
+            link::advertise(&self.setup, route, cx);
             if self.parent().is_some() && route.sequence.is_multiple_of(2) {
                 self.send_up(None, cx);
             }
-            self.mesh.keep_time(cx);
+            self.setup.keep_time(cx);
         }
     }
 
     fn read(&mut self, cx: &mut Context<Self>) {
-        let (mesh, now, me) = (self.mesh.clone(), cx.now(), cx.id());
-        cx.after(mesh.settings.reading_every.time(), ToDevice::Read);
+        let (setup, now, me) = (self.setup.clone(), cx.now(), cx.id());
+        cx.after(setup.settings.reading_every.time(), ToDevice::Read);
         self.check_coverage(cx);
         if let State::Covered(_) = self.state {
             self.transceiver
@@ -189,9 +189,9 @@ impl Device {
                 .for_each(|load| self.carry(load, cx));
             return self.publish_route(cx);
         }
-        let silent_since = now - mesh.settings.advert_every.time() * MISSED_ADVERTS;
+        let silent_since = now - setup.settings.advert_every.time() * MISSED_ADVERTS;
         self.table.forget(|neighbour| neighbour.heard < silent_since);
-        self.table.read(mesh.smoothing_weight, |id| mesh.level(me, id, now));
+        self.table.read(setup.smoothing_weight, |id| setup.level(me, id, now));
         self.learn_from_hindsight(cx);
         match self.state {
             State::Associating(_, deadline) if deadline <= now => self.drop_partner(cx),
@@ -208,22 +208,22 @@ impl Device {
             State::Scanning(until) => until <= now,
             state => matches!(state, State::Linked(..)),
         };
-        match free.then(|| policy::choose(&mesh, &candidates, before, &self.learner)) {
+        match free.then(|| policy::choose(&setup, &candidates, before, &self.learner)) {
             Some(Some(choice)) if Some(choice) != before => self.associate(choice, cx),
-            Some(None) if mesh.settings.policy == Policy::Sticky => self.lose_link(cx),
+            Some(None) if setup.settings.policy == Policy::Sticky => self.lose_link(cx),
             _ => {}
         }
         self.hindsight.remember(Choice { at: now, candidates, before, after: self.partner() });
         if self.parent().is_none() {
-            self.transceiver.expire(now - mesh.settings.hold.time(), cx);
+            self.transceiver.expire(now - setup.settings.hold.time(), cx);
         }
     }
 
     fn learn_from_hindsight(&mut self, cx: &mut Context<Self>) {
-        let learns = self.mesh.settings.policy == Policy::Lmk;
+        let learns = self.setup.settings.policy == Policy::Lmk;
         self.hindsight.count(&self.table);
         while let Some((choice, best)) = self.hindsight.judge(cx.now()) {
-            if self.mesh.scored.contains(&choice.at) {
+            if self.setup.scored.contains(&choice.at) {
                 cx.record(
                     LINK_ACCURACY,
                     f64::from(choice.candidates[best].map(|link| link.id) == choice.after),
@@ -233,24 +233,25 @@ impl Device {
                 }
             }
             if learns {
-                self.learner.gather(&self.mesh, &choice, best);
+                self.learner.gather(&self.setup, &choice, best);
             }
         }
-        self.learner.train(&self.mesh, cx);
+        self.learner.train(&self.setup, cx);
     }
 
     fn associate(&mut self, neighbour: AgentId, cx: &mut Context<Self>) {
-        let takes = self.mesh.settings.association.time();
+        let takes = self.setup.settings.association.time();
         self.enter(State::Associating(neighbour, cx.now() + takes + LATENCY), cx);
-        link::say(&self.mesh, neighbour, Air::Associate, takes - LATENCY * 2.0, cx);
+        link::say(&self.setup, neighbour, Air::Associate, takes - LATENCY * 2.0, cx);
     }
 
     fn hear(&mut self, message: Air, cx: &mut Context<Self>) {
-        let (mesh, sender, now, me) = (self.mesh.clone(), cx.sender(), cx.now(), cx.id());
+        let (setup, sender, now, me) = (self.setup.clone(), cx.sender(), cx.now(), cx.id());
         match (message, self.state) {
             (Air::Advert(_), State::Covered(_)) => {}
             (Air::Advert(offer), state) => {
-                self.table.hear(sender, offer, now, self.partner(), || mesh.level(me, sender, now));
+                self.table
+                    .hear(sender, offer, now, self.partner(), || setup.level(me, sender, now));
                 if matches!(state, State::Linked(parent, held) if parent == sender && offer.extended() > held)
                 {
                     self.state = State::Linked(sender, offer.extended());
@@ -260,7 +261,7 @@ impl Device {
             (Air::Associate, _) => {
                 self.publish_route(cx);
                 if let Some(route) = self.route(now) {
-                    link::say(&mesh, sender, Air::Accept(route), Time::ZERO, cx);
+                    link::say(&setup, sender, Air::Accept(route), Time::ZERO, cx);
                 }
             }
             (Air::Accept(offer), State::Associating(asked, _))
@@ -274,13 +275,13 @@ impl Device {
             (Air::Frame(number, load), _) => {
                 // A relay with no route stays silent, so that the sender keeps its frame and looks elsewhere.
                 let can_carry = matches!(load, Load::Down(..)) || self.route(now).is_some();
-                if can_carry && self.transceiver.take(&mesh, number, cx) {
+                if can_carry && self.transceiver.take(&setup, number, cx) {
                     self.carry(load, cx);
                 }
             }
             (Air::Ack(number), _) => self.transceiver.acknowledged(number),
             (Air::Overdue(number), _) => {
-                if self.transceiver.overdue(&mesh, number, self.parent(), cx) {
+                if self.transceiver.overdue(&setup, number, self.parent(), cx) {
                     self.drop_partner(cx);
                 }
             }
@@ -291,7 +292,7 @@ impl Device {
     fn send_up(&mut self, parcel: Option<Parcel>, cx: &mut Context<Self>) {
         self.check_coverage(cx);
         match (self.state, parcel) {
-            (State::Covered(_), Some(parcel)) => self.mesh.pass_to_radio(parcel, cx),
+            (State::Covered(_), Some(parcel)) => self.setup.pass_to_radio(parcel, cx),
             (_, parcel) => {
                 self.carry(Load::Up(Trail { began: cx.now(), nodes: Vec::new() }, parcel), cx)
             }
@@ -305,8 +306,8 @@ impl Device {
                 trail.pass(cx.id());
                 match self.state {
                     State::Covered(cell) => {
-                        let server = self.mesh.server_for(parcel.as_ref(), cell);
-                        self.mesh
+                        let server = self.setup.server_for(parcel.as_ref(), cell);
+                        self.setup
                             .pass_to_radio(cx.parcel(server, ToGateway::Up(trail, parcel)), cx);
                     }
                     _ => self.transceiver.queue(Load::Up(trail, parcel), cx),
@@ -322,9 +323,9 @@ impl Device {
 
     /// A covered device sends none, since its packets would say nothing about D2D.
     fn send_packet(&mut self, cx: &mut Context<Self>) {
-        let Mesh { settings, fleet, gateways, .. } = &*self.mesh;
+        let Setup { settings, fleet, gateways, .. } = &*self.setup;
         cx.after(settings.packet_every.time(), ToDevice::SendPacket);
-        if self.mesh.field.cell(cx.index(), cx.now()).is_none() {
+        if self.setup.field.cell(cx.index(), cx.now()).is_none() {
             cx.fact(Fact::Sent);
             let packet = ToGateway::Packet(cx.now(), Padding(settings.packet_size.get() as u64));
             cx.send(gateways.at(fleet.home(cx.index())), packet);

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use edgetwin_runtime::{AgentId, Simulation, Time};
 
-use super::Mesh;
-use super::record::{Attachment, Record};
-use super::report::Spell;
+use super::Setup;
+use super::recorder::{Attachment, Recorder};
+use super::report::Period;
 use crate::figure::{Axis, Chart, Figure, Interval, Lanes, Map, Series, Shape};
 use crate::scenario::Results;
 
@@ -19,27 +19,27 @@ const MOST_LANES: usize = 8;
 const SCORED_ONLY: &str = "The warm-up and the last moments of the run are not scored.";
 
 pub(super) fn draw(
-    mesh: &Mesh,
-    record: &Record,
-    spells: &[Vec<Spell>],
+    setup: &Setup,
+    recorder: &Recorder,
+    periods: &[Vec<Period>],
     scored: &Range<Time>,
     simulation: &Simulation,
     results: &mut Results,
 ) {
     let name = |id| simulation.roster().name(id);
     let uses_links =
-        |&device: &usize| spells[device].iter().any(|spell| spell.1 != Attachment::Cell);
-    let users: Vec<_> = (0..spells.len()).filter(uses_links).collect();
+        |&device: &usize| periods[device].iter().any(|period| period.1 != Attachment::Cell);
+    let users: Vec<_> = (0..periods.len()).filter(uses_links).collect();
     let shown = scored.start..scored.end.min(scored.start + SHOWN);
     results.figures.extend(users.iter().find_map(|&device| {
-        signals(mesh, mesh.fleet.devices.id(device), &spells[device], &shown, name)
+        signals(setup, setup.fleet.devices.id(device), &periods[device], &shown, name)
     }));
     if !users.is_empty() {
         let lanes = users.iter().take(MOST_LANES).fold(Lanes::new(), |lanes, &device| {
-            let intervals = spells[device].iter().map(|(time, attachment)| {
-                Interval::new(time.start.secs(), time.end.secs(), state(mesh, *attachment, name))
+            let periods = periods[device].iter().map(|(time, attachment)| {
+                Interval::new(time.start.secs(), time.end.secs(), state(setup, *attachment, name))
             });
-            lanes.lane(name(mesh.fleet.devices.id(device)), intervals)
+            lanes.lane(name(setup.fleet.devices.id(device)), periods)
         });
         results.figure(
             Figure::new(SECTION, "The chosen link", lanes)
@@ -48,18 +48,18 @@ pub(super) fn draw(
                 .showing(MOST_LANES, users.len(), "devices that needed a link"),
         );
     }
-    results.figures.extend(delivery(record, scored));
-    if spells.len() > 1 {
-        results.figures.extend(routes(mesh, record, simulation));
+    results.figures.extend(delivery(recorder, scored));
+    if periods.len() > 1 {
+        results.figures.extend(routes(setup, recorder, simulation));
     }
 }
 
-fn state(mesh: &Mesh, attachment: Attachment, name: impl Fn(AgentId) -> String) -> String {
+fn state(setup: &Setup, attachment: Attachment, name: impl Fn(AgentId) -> String) -> String {
     match attachment {
-        Attachment::Via(parent) if mesh.fleet.devices.index_of(parent).is_some() => {
+        Attachment::Via(parent) if setup.fleet.devices.index_of(parent).is_some() => {
             "a relay".into()
         }
-        Attachment::Via(parent) if mesh.fleet.edges.count() <= MOST_LINKS => name(parent),
+        Attachment::Via(parent) if setup.fleet.edges.count() <= MOST_LINKS => name(parent),
         Attachment::Via(_) => "a server".into(),
         Attachment::Cell => "its cell".into(),
         Attachment::Down => "down".into(),
@@ -69,44 +69,46 @@ fn state(mesh: &Mesh, attachment: Attachment, name: impl Fn(AgentId) -> String) 
 
 /// The signals of the links that `device` used while `shown`, if it used any.
 fn signals(
-    mesh: &Mesh,
+    setup: &Setup,
     device: AgentId,
-    spells: &[Spell],
+    periods: &[Period],
     shown: &Range<Time>,
     name: impl Fn(AgentId) -> String,
 ) -> Option<Figure> {
-    let early = spells.iter().take_while(|spell| spell.0.start < shown.end);
+    let early = periods.iter().take_while(|period| period.0.start < shown.end);
     let links: BTreeSet<_> = early
-        .filter_map(|spell| if let Attachment::Via(parent) = spell.1 { Some(parent) } else { None })
+        .filter_map(
+            |period| if let Attachment::Via(parent) = period.1 { Some(parent) } else { None },
+        )
         .collect();
     links.first()?;
-    let step = mesh.settings.reading_every.time();
+    let step = setup.settings.reading_every.time();
     let times = std::iter::successors(Some(shown.start), |&time| Some(time + step))
         .take_while(|time| *time < shown.end);
     let ends = [shown.start.secs(), shown.end.secs()];
     let mut chart = Chart::new(Axis::time().range(ends[0], ends[1]), Axis::new("Signal", "dBm"));
     for &link in links.iter().take(MOST_LINKS) {
         let points = times.clone().map(|time| {
-            (time.secs(), mesh.field.signal(device, link, time).map_or(f64::NAN, f64::from))
+            (time.secs(), setup.field.signal(device, link, time).map_or(f64::NAN, f64::from))
         });
         chart = chart.series(Series::line(name(link), points));
     }
-    let floor = ends.map(|end| (end, mesh.settings.signal.sensitivity.get()));
+    let floor = ends.map(|end| (end, setup.settings.signal.sensitivity.get()));
     let chart = chart.series(Series::dashed("too weak to hear", floor));
     let figure = Figure::new(SECTION, format!("Signals at {}", name(device)), chart)
         .caption("Only the first scored minute, and the links that the device used in it.");
     Some(figure.showing(MOST_LINKS, links.len(), "links"))
 }
 
-fn delivery(record: &Record, scored: &Range<Time>) -> Option<Figure> {
+fn delivery(recorder: &Recorder, scored: &Range<Time>) -> Option<Figure> {
     const STRETCHES: usize = 60;
     let stretch_s = (scored.end - scored.start).secs() / STRETCHES as f64;
     let mut counts = [(0.0, 0.0); STRETCHES];
-    let packets = record
+    let packets = recorder
         .delivered
         .iter()
         .map(|packet| (packet.0, 1.0))
-        .chain(record.undelivered.iter().map(|packet| (packet.0, 0.0)));
+        .chain(recorder.undelivered.iter().map(|packet| (packet.0, 0.0)));
     for (sent, arrived) in packets.filter(|packet| scored.contains(&packet.0)) {
         let count =
             &mut counts[(((sent - scored.start).secs() / stretch_s) as usize).min(STRETCHES - 1)];
@@ -124,8 +126,8 @@ fn delivery(record: &Record, scored: &Range<Time>) -> Option<Figure> {
     })
 }
 
-fn routes(mesh: &Mesh, record: &Record, simulation: &Simulation) -> Option<Figure> {
-    let place = |id| mesh.field.place(id, simulation.now()).map(|place| (place.x, place.y));
+fn routes(setup: &Setup, recorder: &Recorder, simulation: &Simulation) -> Option<Figure> {
+    let place = |id| setup.field.place(id, simulation.now()).map(|place| (place.x, place.y));
     let point = |id| Some(Shape::Point(place(id)?, simulation.roster().name(id)));
     let mut layers = [
         ("linked", Vec::new()),
@@ -133,9 +135,9 @@ fn routes(mesh: &Mesh, record: &Record, simulation: &Simulation) -> Option<Figur
         ("without a link", Vec::new()),
         ("down", Vec::new()),
     ];
-    for (index, id) in mesh.fleet.devices.ids().enumerate() {
-        let down = simulation.agent::<super::device::Device>(mesh.fleet.devices, index).is_none();
-        match record.routes.attachments[index] {
+    for (index, id) in setup.fleet.devices.ids().enumerate() {
+        let down = simulation.agent::<super::device::Device>(setup.fleet.devices, index).is_none();
+        match recorder.routes.attachments[index] {
             _ if down => layers[3].1.push(point(id)?),
             Attachment::Via(parent) => {
                 layers[0].1.extend([Shape::Link(place(id)?, place(parent)?), point(id)?])
@@ -145,6 +147,6 @@ fn routes(mesh: &Mesh, record: &Record, simulation: &Simulation) -> Option<Figur
         }
     }
     let map = layers.into_iter().fold(Map::new(), |map, (name, shapes)| map.layer(name, shapes));
-    let map = map.layer("edge servers", mesh.fleet.edges.ids().filter_map(point));
+    let map = map.layer("edge servers", setup.fleet.edges.ids().filter_map(point));
     Some(Figure::new(SECTION, "Routes", map).caption("Each device's link when the run ended."))
 }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, VecDeque};
 use edgetwin_runtime::{Agent, AgentId, Context, Fixed, Padding, Parcel, Time};
 use serde::{Deserialize, Serialize};
 
-use super::Mesh;
+use super::Setup;
 use super::device::ToDevice;
 use super::link::{self, Air, Load, Trail, Transceiver};
 use super::metrics::{CARRIED, DROPPED, HOPS};
-use super::record::Fact;
+use super::recorder::Fact;
 use super::table::Route;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ impl From<Air> for ToGateway {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Gateway {
-    mesh: Fixed<Mesh>,
+    setup: Fixed<Setup>,
     trails: BTreeMap<AgentId, Trail>,
     /// The parcels for each device to which no way is known yet, with when each came.
     unrouted: BTreeMap<AgentId, VecDeque<(Time, Parcel)>>,
@@ -57,7 +57,7 @@ impl Agent for Gateway {
     type Disk = ();
 
     fn start(&mut self, cx: &mut Context<Self>) {
-        if self.mesh.radio.is_none() {
+        if self.setup.radio.is_none() {
             self.handle(ToGateway::Advertise, cx);
         }
     }
@@ -78,20 +78,21 @@ impl Agent for Gateway {
                 cx.fact(Fact::Delivered { device, sent });
             }
             ToGateway::Advertise => {
-                let (route, every) = (self.route(cx.now()), self.mesh.settings.advert_every.time());
-                link::advertise(&self.mesh, route, cx);
+                let (route, every) =
+                    (self.route(cx.now()), self.setup.settings.advert_every.time());
+                link::advertise(&self.setup, route, cx);
                 let next = Time::from_nanos((route.sequence + 1) * every.nanos());
                 cx.after(next - cx.now(), ToGateway::Advertise);
             }
         }
-        self.transceiver.send(&self.mesh, None, cx);
+        self.transceiver.send(&self.setup, None, cx);
     }
 }
 
 impl Gateway {
-    pub fn new(mesh: Fixed<Mesh>) -> Self {
+    pub fn new(setup: Fixed<Setup>) -> Self {
         Gateway {
-            mesh,
+            setup,
             trails: BTreeMap::new(),
             unrouted: BTreeMap::new(),
             transceiver: Transceiver::default(),
@@ -99,27 +100,27 @@ impl Gateway {
     }
 
     fn route(&self, now: Time) -> Route {
-        Route::root(now, self.mesh.settings.advert_every.time())
+        Route::root(now, self.setup.settings.advert_every.time())
     }
 
     fn hear(&mut self, message: Air, cx: &mut Context<Self>) {
         match message {
             Air::Associate => link::say(
-                &self.mesh,
+                &self.setup,
                 cx.sender(),
                 Air::Accept(self.route(cx.now())),
                 Time::ZERO,
                 cx,
             ),
             Air::Frame(number, Load::Up(mut trail, parcel)) => {
-                if self.transceiver.take(&self.mesh, number, cx) {
+                if self.transceiver.take(&self.setup, number, cx) {
                     trail.pass(cx.id());
-                    let server = self.mesh.server_for(parcel.as_ref(), cx.index());
+                    let server = self.setup.server_for(parcel.as_ref(), cx.index());
                     cx.send(server, ToGateway::Up(trail, parcel));
                 }
             }
             Air::Ack(number) => self.transceiver.acknowledged(number),
-            Air::Overdue(number) => _ = self.transceiver.overdue(&self.mesh, number, None, cx),
+            Air::Overdue(number) => _ = self.transceiver.overdue(&self.setup, number, None, cx),
             Air::Advert(_) | Air::Accept(_) | Air::Frame(_, Load::Down(..)) => {}
         }
     }
@@ -133,7 +134,7 @@ impl Gateway {
             cx.forward(parcel);
         } else {
             let me = cx.id();
-            for server in self.mesh.gateways.iter().filter(|server| server.id() != me) {
+            for server in self.setup.gateways.iter().filter(|server| server.id() != me) {
                 cx.send(server, ToGateway::Trail(trail.clone()));
             }
         }
@@ -152,7 +153,7 @@ impl Gateway {
 
     /// How long a device that has just started may take to find a link and say so.
     fn patience(&self) -> Time {
-        let settings = &self.mesh.settings;
+        let settings = &self.setup.settings;
         settings.scan.time() * 2.0 + settings.advert_every.time() * 2.0 + settings.hold.time()
     }
 
@@ -177,30 +178,30 @@ impl Gateway {
             self.unrouted.remove(&device);
         }
         if self.is_covered(device, now) {
-            self.mesh.pass_to_radio(parcel, cx)
+            self.setup.pass_to_radio(parcel, cx)
         } else {
             cx.record(DROPPED, 1.0)
         }
     }
 
     fn is_covered(&self, device: AgentId, now: Time) -> bool {
-        let device = self.mesh.fleet.devices.index_of(device).expect("only devices are routed");
-        self.mesh.field.cell(device, now).is_some()
+        let device = self.setup.fleet.devices.index_of(device).expect("only devices are routed");
+        self.setup.field.cell(device, now).is_some()
     }
 
     fn send_down(&mut self, parcel: Parcel, cx: &mut Context<Self>) {
-        let mesh = &self.mesh;
+        let setup = &self.setup;
         if self.is_covered(parcel.to(), cx.now()) {
-            return mesh.pass_to_radio(parcel, cx);
+            return setup.pass_to_radio(parcel, cx);
         }
         let Some(Trail { nodes, .. }) = self.trails.get(&parcel.to()).cloned() else {
             return self.await_trail(parcel, cx);
         };
         let end = nodes[nodes.len() - 1];
-        match (mesh.gateways.on(end), mesh.devices.on(end)) {
+        match (setup.gateways.on(end), setup.devices.on(end)) {
             (Some(server), _) => cx.send(server, ToGateway::Down(nodes, parcel)),
             (_, Some(relay)) => {
-                mesh.pass_to_radio(cx.parcel(relay, ToDevice::Down(nodes, parcel)), cx)
+                setup.pass_to_radio(cx.parcel(relay, ToDevice::Down(nodes, parcel)), cx)
             }
             (None, None) => unreachable!("a trail ends at a server or at a covered device"),
         }

@@ -6,7 +6,7 @@ use edgetwin_runtime::{Agent, AgentId, Context, Hop, Parcel, Scope, Time, codec}
 use edgetwin_world::radio::{dbm_to_w, noise_w_per_hz, rate_bps};
 use serde::{Deserialize, Serialize};
 
-use super::Mesh;
+use super::Setup;
 use super::metrics::DROPPED;
 use super::table::Route;
 
@@ -58,36 +58,36 @@ impl Trail {
 }
 
 /// How long `bytes` take at a signal of this many dBm, or at the sensitivity if there is none to go by.
-fn airtime(mesh: &Mesh, bytes: u64, signal: Option<f32>) -> Time {
-    let settings = &mesh.settings.signal;
+fn airtime(setup: &Setup, bytes: u64, signal: Option<f32>) -> Time {
+    let settings = &setup.settings.signal;
     let received_w = dbm_to_w(signal.map_or(settings.sensitivity.get(), f64::from));
     let rate = rate_bps(received_w, noise_w_per_hz(NOISE_FIGURE_DB), settings.bandwidth.get());
     Time::from_secs(8.0 * bytes as f64 / rate)
 }
 
 /// Pays for a short message, which goes at the slowest rate and within the hop's latency.
-fn pay_for(mesh: &Mesh, message: &Air, wait: Time, cx: &mut Scope) {
-    let airtime = airtime(mesh, codec::wire_bytes(message), None);
-    cx.emit(wait, airtime, mesh.settings.signal.power.get());
+fn pay_for(setup: &Setup, message: &Air, wait: Time, cx: &mut Scope) {
+    let airtime = airtime(setup, codec::wire_bytes(message), None);
+    cx.emit(wait, airtime, setup.settings.signal.power.get());
 }
 
 /// Sends a short message to a neighbour after `wait`, if the signal lets it.
-pub(super) fn say(mesh: &Mesh, to: AgentId, message: Air, wait: Time, cx: &mut Scope) {
-    pay_for(mesh, &message, wait, cx);
-    if mesh.field.signal(cx.id(), to, cx.now()).is_some() {
+pub(super) fn say(setup: &Setup, to: AgentId, message: Air, wait: Time, cx: &mut Scope) {
+    pay_for(setup, &message, wait, cx);
+    if setup.field.signal(cx.id(), to, cx.now()).is_some() {
         cx.transmit(
-            cx.parcel(mesh.air(to), message),
+            cx.parcel(setup.air(to), message),
             Hop { wait, latency: LATENCY, ..Hop::default() },
         );
     }
 }
 
 /// Offers a route to every device in earshot, in one broadcast.
-pub(super) fn advertise(mesh: &Mesh, route: Route, cx: &mut Scope) {
-    pay_for(mesh, &Air::Advert(route), Time::ZERO, cx);
-    for device in mesh.field.listeners(cx.id(), cx.now()) {
+pub(super) fn advertise(setup: &Setup, route: Route, cx: &mut Scope) {
+    pay_for(setup, &Air::Advert(route), Time::ZERO, cx);
+    for device in setup.field.listeners(cx.id(), cx.now()) {
         cx.transmit(
-            cx.parcel(mesh.air(device), Air::Advert(route)),
+            cx.parcel(setup.air(device), Air::Advert(route)),
             Hop { latency: LATENCY, ..Hop::default() },
         );
     }
@@ -131,8 +131,8 @@ impl Transceiver {
     }
 
     /// Acknowledges a frame, and says whether it is new.
-    pub fn take(&mut self, mesh: &Mesh, number: Time, cx: &mut Scope) -> bool {
-        say(mesh, cx.sender(), Air::Ack(number), Time::ZERO, cx);
+    pub fn take(&mut self, setup: &Setup, number: Time, cx: &mut Scope) -> bool {
+        say(setup, cx.sender(), Air::Ack(number), Time::ZERO, cx);
         let new = self.taken.get(&cx.sender()).is_none_or(|&latest| number > latest);
         if new {
             self.taken.insert(cx.sender(), number);
@@ -147,7 +147,7 @@ impl Transceiver {
     /// Sends the next frame that has somewhere to go, unless one is in flight.
     pub fn send<A: Agent<Message: From<Air>>>(
         &mut self,
-        mesh: &Mesh,
+        setup: &Setup,
         parent: Option<AgentId>,
         cx: &mut Context<A>,
     ) {
@@ -161,20 +161,20 @@ impl Transceiver {
         if let Some((place, to)) = next
             && let Some((queued, load)) = self.queue.remove(place)
         {
-            self.attempt(mesh, Flight { to, number: cx.now(), attempts: 0, queued, load }, cx);
+            self.attempt(setup, Flight { to, number: cx.now(), attempts: 0, queued, load }, cx);
         }
     }
 
     fn attempt<A: Agent<Message: From<Air>>>(
         &mut self,
-        mesh: &Mesh,
+        setup: &Setup,
         mut flight: Flight,
         cx: &mut Context<A>,
     ) {
-        let signal = mesh.field.signal(cx.id(), flight.to, cx.now());
-        let frame = cx.parcel(mesh.air(flight.to), Air::Frame(flight.number, flight.load.clone()));
-        let airtime = airtime(mesh, frame.bytes(), signal);
-        let watts = mesh.settings.signal.power.get();
+        let signal = setup.field.signal(cx.id(), flight.to, cx.now());
+        let frame = cx.parcel(setup.air(flight.to), Air::Frame(flight.number, flight.load.clone()));
+        let airtime = airtime(setup, frame.bytes(), signal);
+        let watts = setup.settings.signal.power.get();
         let wait = self.silent_from - cx.now();
         let ends = match signal {
             Some(_) => cx.transmit(frame, Hop { wait, airtime, latency: LATENCY, watts }),
@@ -189,7 +189,7 @@ impl Transceiver {
     /// Sends a frame again if it is still unacknowledged. Returns true when `parent` has failed.
     pub fn overdue<A: Agent<Message: From<Air>>>(
         &mut self,
-        mesh: &Mesh,
+        setup: &Setup,
         number: Time,
         parent: Option<AgentId>,
         cx: &mut Context<A>,
@@ -199,7 +199,7 @@ impl Transceiver {
         };
         let (upward, to_parent) = (matches!(flight.load, Load::Up(..)), parent == Some(flight.to));
         if flight.attempts < ATTEMPTS && (to_parent || !upward) {
-            self.attempt(mesh, flight, cx);
+            self.attempt(setup, flight, cx);
             return false;
         }
         if upward {

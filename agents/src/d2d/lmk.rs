@@ -9,7 +9,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use super::Mesh;
+use super::Setup as Mesh;
 use super::hindsight::Choice;
 use super::metrics::TRAINING_TIME;
 use super::settings::Settings;

@@ -13,7 +13,7 @@ mod link;
 mod lmk;
 mod metrics;
 mod policy;
-mod record;
+mod recorder;
 mod report;
 mod settings;
 mod table;
@@ -49,7 +49,7 @@ const MOST_DEVICES: usize = 5_000;
 const DRAIN: Time = Time::from_millis(2_000);
 
 /// What the routers of a run share.
-struct Mesh {
+struct Setup {
     settings: Settings,
     fleet: Fleet,
     field: Field,
@@ -63,7 +63,7 @@ struct Mesh {
     radio: Option<[Addresses<Parcel>; 2]>,
 }
 
-impl Mesh {
+impl Setup {
     fn air(&self, node: AgentId) -> Address<Air> {
         self.air.iter().find_map(|group| group.on(node)).expect("only the fleet has D2D links")
     }
@@ -121,7 +121,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         .route(routers.0, fleet.edges)
         .zip(cast.route(routers.1, fleet.devices))
         .map(Into::into);
-    let mesh = Mesh {
+    let setup = Setup {
         settings: settings.clone(),
         fleet,
         field,
@@ -134,18 +134,19 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         air: [cast.port::<Device, Air>(fleet.devices), cast.port::<Gateway, Air>(fleet.edges)],
         radio,
     };
-    let mesh = cast.fix(mesh);
-    let (for_devices, for_gateways) = (mesh.clone(), mesh.clone());
+    let setup = cast.fix(setup);
+    let (for_devices, for_gateways) = (setup.clone(), setup.clone());
     cast.add(fleet.devices, move |_| Device::new(for_devices.clone()));
     cast.add(fleet.edges, move |_| Gateway::new(for_gateways.clone()));
-    cast.monitor(record::Record::new(fleet.devices));
+    cast.monitor(recorder::Recorder::new(fleet.devices));
 
     stage.describe(format!(
         "D2D links under the {} policy",
         format!("{:?}", settings.policy).to_lowercase()
     ));
     let crashes = stage.crashes();
-    stage.on_finish(move |simulation, results| report::write(&mesh, &crashes, simulation, results));
+    stage
+        .on_finish(move |simulation, results| report::write(&setup, &crashes, simulation, results));
     Ok(())
 }
 

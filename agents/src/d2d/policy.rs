@@ -2,7 +2,7 @@
 
 use edgetwin_runtime::AgentId;
 
-use super::Mesh;
+use super::Setup;
 use super::lmk::Learner;
 use super::settings::Policy;
 use super::table::Neighbour;
@@ -21,23 +21,23 @@ pub(super) fn best(
 
 /// The link to use next. With no candidate, a device stays with the `current` one.
 pub(super) fn choose(
-    mesh: &Mesh,
+    setup: &Setup,
     candidates: &[Option<Neighbour>],
     current: Option<AgentId>,
     learner: &Learner,
 ) -> Option<AgentId> {
     let kept = |link: &Neighbour| f32::from(Some(link.id) == current);
     let strongest = || best(candidates, |_, link| link.level());
-    let slot = match mesh.settings.policy {
+    let slot = match setup.settings.policy {
         Policy::Sticky if current.is_some() => None,
         Policy::Sticky | Policy::Strongest => strongest(),
         Policy::Hysteresis => {
-            let margin = mesh.settings.margin.get() as f32;
+            let margin = setup.settings.margin.get() as f32;
             best(candidates, |_, link| link.mean + margin * kept(link))
         }
-        Policy::Lmk => match learner.scores(mesh, candidates, current) {
+        Policy::Lmk => match learner.scores(setup, candidates, current) {
             Some(scores) => {
-                best(candidates, |slot, link| scores[slot] + mesh.settings.lmk.margin * kept(link))
+                best(candidates, |slot, link| scores[slot] + setup.settings.lmk.margin * kept(link))
             }
             None => strongest(),
         },

@@ -4,8 +4,8 @@ use edgetwin_learn::metrics::{Confusion, Sample};
 use edgetwin_runtime::{Simulation, Time};
 
 use super::SECTION;
-use super::audit::{Audit, History, Service};
 use super::metrics::{self, *};
+use super::recorder::{History, Recorder, Service};
 use super::setup::Setup;
 use crate::figure::{Axis, Chart, Figure, Series};
 use crate::scenario::Results;
@@ -14,10 +14,10 @@ use crate::scenario::Results;
 const POINTS: f64 = 120.0;
 
 pub fn report(setup: &Setup, simulation: &Simulation, results: &mut Results) {
-    let (audit, traffic) = (simulation.monitor::<Audit>(), setup.settings.traffic);
+    let (recorder, traffic) = (simulation.monitor::<Recorder>(), setup.settings.traffic);
     // Flows sent after this had no time to miss their deadline.
     let end = simulation.now() - traffic.deadline.time();
-    let intruders = audit.histories.iter().filter(|device| device.attacked.is_some());
+    let intruders = recorder.histories.iter().filter(|device| device.attacked.is_some());
     let began =
         intruders.clone().filter_map(|device| device.attacked).min().unwrap_or(end).min(end);
     let ended = intruders
@@ -32,12 +32,12 @@ pub fn report(setup: &Setup, simulation: &Simulation, results: &mut Results) {
         (began..ended, DELIVERY_ATTACK, LATENCY_ATTACK),
         (end * 0.75..end, DELIVERY_FINAL, LATENCY_FINAL),
     ] {
-        let service = audit.service(period);
+        let service = recorder.service(period);
         metrics::record(results, [(delivery, service.delivery()), (latency, service.latency_s())]);
     }
 
     let verdict = |device: &History| (device.quarantined.is_some(), device.attacked.is_some());
-    let verdicts: Confusion = audit.histories.iter().map(verdict).collect();
+    let verdicts: Confusion = recorder.histories.iter().map(verdict).collect();
     let waits =
         intruders.filter_map(|device| Some((device.quarantined? - device.attacked?).secs()));
     let wait_s = Sample::of(&waits.collect::<Vec<_>>()).map(|waits| waits.mean);
@@ -47,18 +47,18 @@ pub fn report(setup: &Setup, simulation: &Simulation, results: &mut Results) {
         [(CAUGHT, caught), (WRONGFUL, wrongful), (TIME_TO_QUARANTINE, wait_s)],
     );
     if results.wanted {
-        draw_service(setup, audit, end, results);
-        draw_quarantines(audit, simulation.now(), results);
+        draw_service(setup, recorder, end, results);
+        draw_quarantines(recorder, simulation.now(), results);
     }
 }
 
-fn draw_service(setup: &Setup, audit: &Audit, end: Time, results: &mut Results) {
+fn draw_service(setup: &Setup, recorder: &Recorder, end: Time, results: &mut Results) {
     let width = Time::from_secs((end.secs() / POINTS).ceil().max(1.0));
     let curve = |measure: fn(Service) -> Option<f64>| {
         let starts = (0..).map(|step| width * f64::from(step)).take_while(|&start| start < end);
         let windows = starts.filter_map(|start| {
             let until = (start + width).min(end);
-            Some((start.secs()..until.secs(), measure(audit.service(start..until))?))
+            Some((start.secs()..until.secs(), measure(recorder.service(start..until))?))
         });
         Series::windows("honest devices", windows)
     };
@@ -80,9 +80,9 @@ fn draw_service(setup: &Setup, audit: &Audit, end: Time, results: &mut Results) 
     );
 }
 
-fn draw_quarantines(audit: &Audit, now: Time, results: &mut Results) {
+fn draw_quarantines(recorder: &Recorder, now: Time, results: &mut Results) {
     let count = |name: &str, when: fn(&History) -> Option<Time>| {
-        let mut times: Vec<Time> = audit.histories.iter().filter_map(when).collect();
+        let mut times: Vec<Time> = recorder.histories.iter().filter_map(when).collect();
         times.sort_unstable();
         let rises = times.iter().zip(1..).map(|(time, count)| (time.secs(), f64::from(count)));
         Series::step(

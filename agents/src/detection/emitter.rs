@@ -5,8 +5,8 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use serde::{Deserialize, Serialize};
 
-use super::audit::Event;
 use super::evidence::Flow;
+use super::recorder::Event;
 use super::server::ToServer;
 use super::setup::Setup;
 use crate::scenario::Intrusion;

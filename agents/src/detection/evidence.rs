@@ -56,9 +56,9 @@ impl Alert {
 
 /// One device's flagged flows within the latest window.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Dossier(BTreeMap<u64, Signed<Flow>>);
+pub struct FlaggedFlows(BTreeMap<u64, Signed<Flow>>);
 
-impl Dossier {
+impl FlaggedFlows {
     /// Files a flagged flow, and returns an alert if the standard is now met.
     pub fn file(&mut self, flow: Signed<Flow>, standard: Standard) -> Option<Alert> {
         let device = flow.signer();
@@ -116,9 +116,9 @@ mod tests {
 
     #[test]
     fn a_dossier_ignores_repeats_and_forgets_old_flows() {
-        let mut dossier = Dossier::default();
+        let mut flows = FlaggedFlows::default();
         let alerts =
-            flagged(7, &[0, 0, 1, 6, 1, 9, 7]).into_iter().map(|flow| dossier.file(flow, STANDARD));
+            flagged(7, &[0, 0, 1, 6, 1, 9, 7]).into_iter().map(|flow| flows.file(flow, STANDARD));
         let mut alerts: Vec<_> = alerts.collect();
         assert!(convicts_device_7(alerts.pop().flatten().unwrap().flows));
         assert!(alerts.iter().all(Option::is_none));

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use edgetwin_runtime::{AgentId, Context, Fixed, Scope, Time};
 use serde::{Deserialize, Serialize};
 
-use super::audit::Event;
-use super::evidence::{Alert, Dossier, Flow};
+use super::evidence::{Alert, FlaggedFlows, Flow};
 use super::metrics::{ALERTS, DISMISSED, ENFORCEMENTS, QUARANTINED};
+use super::recorder::Event;
 use super::server::{Server, ToServer};
 use super::setup::{Setup, book};
 use super::trainer::{Release, ToTrainer};
@@ -35,7 +35,7 @@ pub struct Records {
 #[derive(Serialize, Deserialize)]
 pub struct Guard {
     pub setup: Fixed<Setup>,
-    dossiers: BTreeMap<u32, Dossier>,
+    flagged: BTreeMap<u32, FlaggedFlows>,
     /// The devices against which this server has submitted an alert.
     submitted: BTreeSet<u32>,
     /// The servers whose alerts against each device are committed.
@@ -44,8 +44,8 @@ pub struct Guard {
 
 impl Guard {
     pub fn new(setup: Fixed<Setup>) -> Self {
-        let (dossiers, submitted, committed) = Default::default();
-        Guard { setup, dossiers, submitted, committed }
+        let (flagged, submitted, committed) = Default::default();
+        Guard { setup, flagged, submitted, committed }
     }
 
     pub fn start(&mut self, cx: &mut Context<Server>) {
@@ -99,7 +99,7 @@ impl Guard {
         if !is_flagged || !self.setup.keys.check(&flow) {
             return;
         }
-        let alert = self.dossiers.entry(device).or_default().file(flow, self.setup.standard());
+        let alert = self.flagged.entry(device).or_default().file(flow, self.setup.standard());
         // Later evidence replaces the first, and goes out with the next reminder.
         if let Some(alert) = alert
             && cx.sync().accused.insert(device, alert.clone()).is_none()
@@ -158,7 +158,7 @@ impl Guard {
     fn quarantine(&mut self, device: u32, cx: &mut Context<Server>) {
         cx.refuse(self.setup.fleet.devices.id(device as usize));
         cx.sync().accused.remove(&device);
-        self.dossiers.remove(&device);
+        self.flagged.remove(&device);
         let at_home = self.setup.fleet.home(device as usize) == cx.index();
         cx.fact(Event::Quarantined { device, at_home });
         cx.record(ENFORCEMENTS, 1.0);

@@ -4,7 +4,6 @@
 //! whose detector flags enough of one device's flows sends them to its peers as an alert. Each
 //! server that agrees says so on the ledger, and at f+1 every server refuses the device.
 
-mod audit;
 mod corpus;
 mod defence;
 mod detector;
@@ -15,6 +14,7 @@ mod guard;
 mod liar;
 mod metrics;
 mod networks;
+mod recorder;
 mod server;
 mod settings;
 mod setup;
@@ -25,10 +25,10 @@ use std::sync::Arc;
 
 use edgetwin_runtime::{Fixed, Simulation, Time, random};
 
-use self::audit::Audit;
 use self::corpus::Corpus;
 use self::emitter::Emitter;
 use self::networks::Networks;
+use self::recorder::Recorder;
 use self::server::Server;
 use self::settings::{DetectorKind, Settings, TrainedBy};
 use self::setup::Setup;
@@ -64,7 +64,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     let (for_devices, for_edges) = (setup.clone(), setup.clone());
     stage.cast.add(devices, move |_| Emitter(for_devices.clone()));
     stage.cast.add(edges, move |_| Server::new(for_edges.clone()));
-    stage.cast.monitor(Audit::new(devices, setup.settings.traffic.deadline.time()));
+    stage.cast.monitor(Recorder::new(devices, setup.settings.traffic.deadline.time()));
     stage.cast.watch(NAME);
     if setup.finish_at != Time::NEVER {
         stage.ends_by_itself(NAME);

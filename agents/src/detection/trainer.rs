@@ -34,7 +34,7 @@ impl From<Global> for ToTrainer {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Shelf {
+pub struct Detectors {
     anomaly: Option<Deferred<LearnNormal>>,
     pub newest: Option<Release>,
 }
@@ -50,7 +50,7 @@ pub struct Trainer {
 
 impl Agent for Trainer {
     type Message = ToTrainer;
-    type Disk = Shelf;
+    type Disk = Detectors;
 
     fn start(&mut self, cx: &mut Context<Self>) {
         if cx.disk().anomaly.is_some() {

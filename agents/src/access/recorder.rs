@@ -4,7 +4,7 @@ use edgetwin_runtime::{AgentId, Monitor, Shared, Time, Violation};
 use edgetwin_world::slotted::Sensor;
 use serde::{Deserialize, Serialize};
 
-use super::planning::{Forecast, Plan};
+use super::planning::{Forecast, Solution};
 
 pub(super) enum Fact {
     /// The station received a packet.
@@ -19,7 +19,7 @@ pub(super) enum Fact {
     },
     Deployed {
         from: u64,
-        plan: Shared<Plan>,
+        solution: Shared<Solution>,
     },
     Scored(Window),
     /// A forecast, with the running count of the overflows that followed it.
@@ -47,15 +47,15 @@ impl Window {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(super) struct Recorder {
     /// For each sensor, the packets that the station received and it has not yet counted as delivered.
     unacknowledged: Vec<u64>,
-    pub deployment: Option<(u64, Shared<Plan>)>,
+    pub deployment: Option<(u64, Shared<Solution>)>,
     /// The slots, deliveries and overflows since the deployment.
     pub slots: u64,
     pub delivered: u64,
     pub overflowed: u64,
-    /// The deliveries in each [`Record::STRETCH`] slots of the whole run.
+    /// The deliveries in each [`Recorder::STRETCH`] slots of the whole run.
     pub history: Vec<u32>,
     /// The slots that the history covers.
     pub lived: u64,
@@ -66,11 +66,11 @@ pub(super) struct Record {
     pub last_forecast: Option<Forecast>,
 }
 
-impl Record {
+impl Recorder {
     pub const STRETCH: u64 = 100;
 
     pub fn new(sensors: usize) -> Self {
-        Record { unacknowledged: vec![0; sensors], ..Record::default() }
+        Recorder { unacknowledged: vec![0; sensors], ..Recorder::default() }
     }
 
     fn count(&mut self, sensor: usize, slot: u64, entry: &Sensor) -> Result<(), Violation> {
@@ -95,7 +95,7 @@ impl Record {
     }
 }
 
-impl Monitor for Record {
+impl Monitor for Recorder {
     type Fact = Fact;
 
     fn observe(&mut self, _: Time, _: AgentId, fact: &Fact) -> Result<(), Violation> {
@@ -106,7 +106,7 @@ impl Monitor for Record {
                     .zip(entries)
                     .try_for_each(|(slot, entry)| self.count(*sensor, slot, entry))?;
             }
-            Fact::Deployed { from, plan } => self.deployment = Some((*from, plan.clone())),
+            Fact::Deployed { from, solution } => self.deployment = Some((*from, solution.clone())),
             Fact::Scored(window) => self.windows.push(*window),
             Fact::Forecast { forecast, overflows } => {
                 for (claims, model) in

@@ -76,17 +76,17 @@ impl History {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Audit {
+pub struct Recorder {
     devices: Group,
     deadline: Time,
     pub histories: Vec<History>,
     slices: BTreeMap<u64, Service>,
 }
 
-impl Audit {
+impl Recorder {
     pub fn new(devices: Group, deadline: Time) -> Self {
         let histories = vec![History::default(); devices.count()];
-        Audit { devices, deadline, histories, slices: BTreeMap::new() }
+        Recorder { devices, deadline, histories, slices: BTreeMap::new() }
     }
 
     /// What became of the honest flows sent in `period`.
@@ -105,7 +105,7 @@ fn slice(time: Time) -> u64 {
     time.nanos() / SLICE.nanos()
 }
 
-impl Monitor for Audit {
+impl Monitor for Recorder {
     type Fact = Event;
 
     fn observe(&mut self, at: Time, _: AgentId, event: &Event) -> Result<(), Violation> {
@@ -154,7 +154,7 @@ mod tests {
     #[test]
     fn delivery_counts_each_honest_flow_once_and_only_on_time() {
         let devices = Cast::new(1).group("device", 2, |_| Link::with_latency(SLICE));
-        let mut audit = Audit::new(devices, Time::from_millis(250));
+        let mut recorder = Recorder::new(devices, Time::from_millis(250));
         let sent = |device, attack| Event::Sent { device, attack };
         let arrived = |device, number| Event::Arrived { device, number, sent: Time::ZERO };
         let honest = [(); 4].map(|()| (0, sent(0, false)));
@@ -167,9 +167,9 @@ mod tests {
             (850, arrived(0, 1)),
         ];
         for (millis, event) in honest.into_iter().chain(rest) {
-            audit.observe(Time::from_millis(millis), devices.id(0), &event).unwrap();
+            recorder.observe(Time::from_millis(millis), devices.id(0), &event).unwrap();
         }
-        let service = audit.service(Time::ZERO..Time::NEVER);
+        let service = recorder.service(Time::ZERO..Time::NEVER);
         assert_eq!(service.delivery(), Some(0.5));
         assert!((service.latency_s().unwrap() - 0.4).abs() < 1e-12);
     }

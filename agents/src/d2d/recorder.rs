@@ -66,7 +66,7 @@ impl Routes {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Record {
+pub(super) struct Recorder {
     pub routes: Routes,
     /// Each change of a device's attachment, in order.
     pub changes: Vec<(Time, usize, Attachment)>,
@@ -76,9 +76,9 @@ pub(super) struct Record {
     pub delivered: Vec<(Time, Time)>,
 }
 
-impl Record {
+impl Recorder {
     pub fn new(devices: Group) -> Self {
-        Record {
+        Recorder {
             routes: Routes::new(devices),
             changes: Vec::new(),
             undelivered: BTreeSet::new(),
@@ -87,7 +87,7 @@ impl Record {
     }
 }
 
-impl Monitor for Record {
+impl Monitor for Recorder {
     type Fact = Fact;
 
     fn observe(&mut self, at: Time, agent: AgentId, fact: &Fact) -> Result<(), Violation> {
@@ -126,9 +126,9 @@ mod tests {
     #[test]
     fn closing_a_ring_breaks_the_invariant() {
         let devices = Cast::new(1).group("device", 3, |_| Link::with_latency(Time::ZERO));
-        let mut record = Record::new(devices);
+        let mut recorder = Recorder::new(devices);
         let mut attach = |child, parent| {
-            record.observe(
+            recorder.observe(
                 Time::ZERO,
                 devices.id(child),
                 &Fact::Attached(Attachment::Via(devices.id(parent))),
