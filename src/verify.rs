@@ -42,13 +42,13 @@ pub(crate) fn command(Args { dir }: Args) -> Result<(), Error> {
         )));
     };
 
-    let (mut models, mut editions) = (Vec::new(), Vec::new());
+    let (mut models, mut shared_models) = (Vec::new(), Vec::new());
     let note = |height, transaction: &Transaction| match *transaction {
         Transaction::GlobalModel { version, digest } => {
             models.push(Entry { version, digest, height })
         }
         Transaction::Knowledge { version, digest } => {
-            editions.push(Entry { version, digest, height })
+            shared_models.push(Entry { version, digest, height })
         }
         _ => {}
     };
@@ -64,7 +64,7 @@ pub(crate) fn command(Args { dir }: Args) -> Result<(), Error> {
     for (file, models) in [(MODEL_FILE, &models[..]), (ROBOTS_FILE, &[])] {
         let model = dir.join(file);
         if is_run && (model.exists() || !models.is_empty()) {
-            let finding = check_model(&model, models, &editions)
+            let finding = check_model(&model, models, &shared_models)
                 .map_err(|problem| Error::Failed(format!("{} {problem}", model.display())))?;
             print(format!("{file} {finding}"));
         }
@@ -72,15 +72,15 @@ pub(crate) fn command(Args { dir }: Args) -> Result<(), Error> {
     Ok(())
 }
 
-/// Checks a file against the federation's `models`, or if there are none the robots' `editions`.
-fn check_model(path: &Path, models: &[Entry], editions: &[Entry]) -> Result<String, String> {
+/// Checks a file against the federation's `models`, or if there are none the robots' `shared_models`.
+fn check_model(path: &Path, models: &[Entry], shared_models: &[Entry]) -> Result<String, String> {
     let bytes = fs::read(path).map_err(|error| format!("cannot be read: {error}"))?;
     let weights = Weights::from_bytes(&bytes).map_err(|error| format!("is damaged: {error}"))?;
     let number = |key: &str| weights.metadata.get(key).and_then(|number| number.parse().ok());
     match (number("edgetwin.version"), number("edgetwin.edition")) {
         (Some(version), _) => check_version(&weights, version, models),
         _ if !models.is_empty() => Err("does not say which version it is".into()),
-        (_, Some(edition)) => check_version(&weights, edition, editions),
+        (_, Some(shared_model)) => check_version(&weights, shared_model, shared_models),
         _ => Ok("names no version, so the ledger says nothing of it".into()),
     }
 }

@@ -70,8 +70,8 @@ pub(crate) fn command(edgetwin: &Edgetwin, args: Args) -> Result<(), Error> {
     }
 
     let unfinished = || Err(Error::unfinished("interrupted", folder));
-    let plan = || Campaign::plan(edgetwin, &script.scenario, &options);
-    let campaign = interrupt::watch(plan, unfinished).inspect_err(|_| claim.withdraw());
+    let prepare = || Campaign::prepare(edgetwin, &script.scenario, &options);
+    let campaign = interrupt::watch(prepare, unfinished).inspect_err(|_| claim.withdraw());
     let campaign = campaign.map_err(|problem| script.explain(problem))?;
     // A plain run that was cut short would give the faults the wrong scale.
     if interrupt::requested() {

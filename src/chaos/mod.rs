@@ -14,9 +14,9 @@ mod checkpoint;
 mod command;
 mod schedule;
 mod shrink;
+mod space;
 mod summary;
 mod tally;
-mod terrain;
 
 use std::ops::Range;
 
@@ -25,8 +25,8 @@ use edgetwin_runtime::{Metric, Time, random};
 use indicatif::ProgressBar;
 
 pub(crate) use self::command::{Args, command};
+use self::space::SearchSpace;
 pub use self::tally::{Cause, Extent, Injected, Tally};
-use self::terrain::Terrain;
 use crate::parallel::{in_order, thread_count};
 use crate::{Edgetwin, Outcome, RunOptions, RunStatus, interrupt};
 
@@ -99,7 +99,7 @@ pub struct Shrunk {
 impl Edgetwin {
     /// Runs `scenario` under random fault schedules, on top of its own faults, and shrinks what fails.
     pub fn chaos(&self, scenario: &Scenario, options: &Options) -> Result<Findings, Problem> {
-        let campaign = Campaign::plan(self, scenario, options)?;
+        let campaign = Campaign::prepare(self, scenario, options)?;
         let mut tally = Tally::default();
         campaign.search(0..options.runs, |one| {
             tally.merge(one, options.keep);
@@ -114,7 +114,7 @@ struct Campaign<'a> {
     edgetwin: &'a Edgetwin,
     options: &'a Options,
     base: Scenario,
-    terrain: Terrain,
+    space: SearchSpace,
     kinds: Vec<FaultKind>,
     /// The metrics of the families that take part.
     declared: Vec<Metric>,
@@ -124,7 +124,7 @@ struct Campaign<'a> {
 
 impl<'a> Campaign<'a> {
     /// Runs the scenario once as it is, to learn how long it lasts.
-    fn plan(
+    fn prepare(
         edgetwin: &'a Edgetwin,
         scenario: &Scenario,
         options: &'a Options,
@@ -141,12 +141,12 @@ impl<'a> Campaign<'a> {
         } else {
             Time::ZERO
         };
-        let terrain = Terrain::new(
+        let space = SearchSpace::new(
             &built,
             Time::from_secs(plain.summary.virtual_time_s) - idle,
             options.beyond,
         );
-        let kinds = schedule::kinds(&terrain, &options.kinds);
+        let kinds = schedule::kinds(&space, &options.kinds);
         if let Some(kind) = options.kinds.iter().find(|kind| !kinds.contains(kind)) {
             let problem = Problem::new(
                 "",
@@ -155,15 +155,7 @@ impl<'a> Campaign<'a> {
             return Err(problem.help("leave it out of --kinds"));
         }
         let declared = built.cast.metrics().to_vec();
-        Ok(Campaign {
-            edgetwin,
-            options,
-            base,
-            terrain,
-            kinds,
-            declared,
-            fails_already: plain.cause,
-        })
+        Ok(Campaign { edgetwin, options, base, space, kinds, declared, fails_already: plain.cause })
     }
 
     /// The scenario of a run: the base with its own seed and added faults.
@@ -171,7 +163,7 @@ impl<'a> Campaign<'a> {
         let mut scenario = self.base.clone();
         let header = &mut scenario.header;
         header.faults.extend(schedule::draw(
-            &self.terrain,
+            &self.space,
             &self.kinds,
             random::stream(header.seed, "chaos", run),
         ));

@@ -7,7 +7,7 @@ use edgetwin_runtime::{Stream, Time};
 use rand::RngExt;
 use rand::seq::{IndexedRandom, index};
 
-use super::terrain::{Targets, Terrain};
+use super::space::{SearchSpace, Targets};
 
 /// The kinds of fault that the runtime can inflict on any agent.
 const ANYONE: [FaultKind; 9] = {
@@ -24,9 +24,9 @@ const MOST_FAULTS: usize = 8;
 /// A longer list of agents is written as a range.
 const MOST_LISTED: usize = 8;
 
-/// The kinds that the terrain allows, of those `wanted`; of all, if none is named.
-pub(super) fn kinds(terrain: &Terrain, wanted: &[FaultKind]) -> Vec<FaultKind> {
-    let able = terrain.groups.iter().filter(|group| group.lasting > 0);
+/// The kinds that the search space allows, of those `wanted`; of all, if none is named.
+pub(super) fn kinds(space: &SearchSpace, wanted: &[FaultKind]) -> Vec<FaultKind> {
+    let able = space.groups.iter().filter(|group| group.lasting > 0);
     let mut kinds: Vec<_> = ANYONE
         .into_iter()
         .chain(able.flat_map(|group| group.misbehaviours.iter().copied()))
@@ -37,23 +37,27 @@ pub(super) fn kinds(terrain: &Terrain, wanted: &[FaultKind]) -> Vec<FaultKind> {
     kinds
 }
 
-/// One schedule of faults of the given kinds, within what the terrain tolerates.
-pub(super) fn draw(terrain: &Terrain, kinds: &[FaultKind], mut rng: Stream) -> Vec<FaultSettings> {
+/// One schedule of faults of the given kinds, within what the search space tolerates.
+pub(super) fn draw(
+    space: &SearchSpace,
+    kinds: &[FaultKind],
+    mut rng: Stream,
+) -> Vec<FaultSettings> {
     let mut mix: Vec<_> = kinds.iter().copied().filter(|_| rng.random()).collect();
     if mix.is_empty() {
         mix.extend(kinds.choose(&mut rng));
     }
-    let culprits = terrain.groups.iter().map(|group| culprits(group, &mut rng)).collect();
-    let mut author = Author { terrain, rng, culprits, moments: Vec::new() };
+    let culprits = space.groups.iter().map(|group| culprits(group, &mut rng)).collect();
+    let mut generator = Generator { space, rng, culprits, moments: Vec::new() };
 
     // A misbehaviour in the mix always appears, as the other faults are what gives it its chances.
     let mut chosen: Vec<_> = mix.iter().copied().filter(|kind| !ANYONE.contains(kind)).collect();
-    let count = author.rng.random_range(1..=MOST_FAULTS);
+    let count = generator.rng.random_range(1..=MOST_FAULTS);
     while chosen.len() < count {
-        chosen.extend(mix.choose(&mut author.rng));
+        chosen.extend(mix.choose(&mut generator.rng));
     }
-    let mut faults = Vec::from_iter(author.storm(kinds));
-    faults.extend(chosen.into_iter().map(|kind| author.fault(kind)));
+    let mut faults = Vec::from_iter(generator.storm(kinds));
+    faults.extend(chosen.into_iter().map(|kind| generator.fault(kind)));
     faults.sort_by_key(|fault| fault.at.map(|at| at.time()));
     faults
 }
@@ -73,15 +77,15 @@ fn culprits(group: &Targets, rng: &mut Stream) -> Vec<usize> {
     index::sample(rng, group.count, count).into_vec()
 }
 
-struct Author<'a> {
-    terrain: &'a Terrain,
+struct Generator<'a> {
+    space: &'a SearchSpace,
     rng: Stream,
     culprits: Vec<Vec<usize>>,
     /// When the faults so far begin and lift.
     moments: Vec<Time>,
 }
 
-impl Author<'_> {
+impl Generator<'_> {
     /// Two schedules in five have a long spell of bad network on a whole group, in which recovery
     /// itself keeps failing part-way. The deepest bugs need several such failures in a row.
     fn storm(&mut self, kinds: &[FaultKind]) -> Option<FaultSettings> {
@@ -89,7 +93,7 @@ impl Author<'_> {
         if !kinds.contains(&kind) || self.rng.random_ratio(3, 5) {
             return None;
         }
-        let (group, span) = (&self.terrain.groups[self.group_for(kind)], self.terrain.span);
+        let (group, span) = (&self.space.groups[self.group_for(kind)], self.space.span);
         let (at, lasts) = (self.moment(), self.between(span * 2.0, span * 16.0));
         let mut fault = self.timed(kind, everyone(group), at, Some(lasts));
         fault.rate = fault.rate.and([0.3, 0.4, 0.5, 0.6].choose(&mut self.rng).copied());
@@ -97,7 +101,7 @@ impl Author<'_> {
     }
 
     fn group_for(&mut self, kind: FaultKind) -> usize {
-        let (groups, misbehaves) = (&self.terrain.groups, !ANYONE.contains(&kind));
+        let (groups, misbehaves) = (&self.space.groups, !ANYONE.contains(&kind));
         let weight = |group: &Targets| match (misbehaves, group.lasting > 0) {
             (true, able) => u32::from(able && group.misbehaviours.contains(&kind)),
             // A group that makes a claim has a protocol to back it, and that is where bugs live.
@@ -110,7 +114,7 @@ impl Author<'_> {
     }
 
     fn fault(&mut self, kind: FaultKind) -> FaultSettings {
-        let (groups, misbehaves) = (&self.terrain.groups, !ANYONE.contains(&kind));
+        let (groups, misbehaves) = (&self.space.groups, !ANYONE.contains(&kind));
         let place = self.group_for(kind);
         let for_good =
             groups[place].lasting > 0 && self.rng.random_ratio(if misbehaves { 4 } else { 1 }, 6);
@@ -122,7 +126,7 @@ impl Author<'_> {
 
         let at = if misbehaves && self.rng.random() { Time::ZERO } else { self.moment() };
         let lasts =
-            (!for_good).then(|| self.between(self.terrain.span * 0.02, self.terrain.span * 4.0));
+            (!for_good).then(|| self.between(self.space.span * 0.02, self.space.span * 4.0));
         self.timed(kind, target, at, lasts)
     }
 
@@ -146,7 +150,7 @@ impl Author<'_> {
     fn add_own_keys(&mut self, fault: &mut FaultSettings) {
         // An agent that is late for good holds up every round that waits for it, so it is less late.
         let longest_delay =
-            self.terrain.longest_delay * if fault.lasts.is_none() { 0.1 } else { 1.0 };
+            self.space.longest_delay * if fault.lasts.is_none() { 0.1 } else { 1.0 };
         match fault.kind {
             FaultKind::Slow => fault.factor = [2.0, 5.0, 20.0].choose(&mut self.rng).copied(),
             FaultKind::Partition => fault.one_way = self.rng.random_ratio(1, 3).then_some(true),
@@ -166,7 +170,7 @@ impl Author<'_> {
 
     /// Often soon after another fault begins or lifts, to strike while the system recovers.
     fn moment(&mut self) -> Time {
-        let span = self.terrain.span;
+        let span = self.space.span;
         match self.moments.choose(&mut self.rng).copied() {
             Some(earlier) if self.rng.random() => {
                 rounded(earlier + self.between(span * 0.005, span * 0.5), 4)
@@ -184,7 +188,7 @@ impl Author<'_> {
     }
 
     fn some_culprits(&mut self, place: usize) -> Target {
-        let (group, culprits) = (&self.terrain.groups[place], &self.culprits[place]);
+        let (group, culprits) = (&self.space.groups[place], &self.culprits[place]);
         let one = self.rng.random_range(0..culprits.len());
         name(group, if self.rng.random() { culprits } else { &culprits[one..=one] })
     }
@@ -248,12 +252,12 @@ mod tests {
         for (nodes, tolerated) in [(1, 0), (4, 1), (7, 2), (40, 13)] {
             let mut scenario =
                 edgetwin.load("ledger", &[format!("ledger.nodes={nodes}")]).unwrap().scenario;
-            let terrain =
-                Terrain::new(&edgetwin.build(&scenario).unwrap(), Time::from_secs(2.0), false);
+            let space =
+                SearchSpace::new(&edgetwin.build(&scenario).unwrap(), Time::from_secs(2.0), false);
             let mut most = 0;
             for run in 0..300 {
                 scenario.header.faults =
-                    draw(&terrain, &kinds(&terrain, &[]), random::stream(1, "test", run));
+                    draw(&space, &kinds(&space, &[]), random::stream(1, "test", run));
                 let cast = edgetwin.build(&scenario).unwrap().cast;
                 let lasting = cast.faults.iter().filter(|fault| {
                     fault.lasts == Time::NEVER || matches!(fault.effect, Effect::Behave(_))

@@ -102,7 +102,7 @@ impl Shrinker<'_> {
         let ended = Time::from_secs(self.outcome.summary.virtual_time_s);
         let lasts = record.until.min(ended) - record.from;
         let half = rounded(lasts * 0.5, 2);
-        let (cut, shortest) = (rounded(lasts * 0.8, 2), self.campaign.terrain.span * 0.002);
+        let (cut, shortest) = (rounded(lasts * 0.8, 2), self.campaign.space.span * 0.002);
         let stays =
             fault.lasts.is_none() && self.outcome.summary.status == crate::RunStatus::Stalled;
         for shorter in [half, cut].into_iter().filter(|shorter| *shorter > shortest && !stays) {

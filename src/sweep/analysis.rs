@@ -9,8 +9,8 @@ use edgetwin_learn::metrics::{Sample, TTest};
 use edgetwin_runtime::Metric;
 
 use super::evaluations;
-use super::plan::Plan;
 use super::record::{ENERGY_TO_TARGET, Record, TIME_TO_TARGET, VIRTUAL_TIME};
+use super::setup::Setup;
 use crate::RunStatus;
 use crate::report::headline_order;
 
@@ -23,7 +23,7 @@ const UNRECORDED: &str =
     "an earlier version recorded them without their warnings; another --out runs them again";
 
 pub(super) struct Analysis<'a> {
-    pub plan: &'a Plan,
+    pub setup: &'a Setup,
     records: Vec<Record>,
     /// The metrics that tables and figures show.
     pub shown: Vec<Metric>,
@@ -38,20 +38,20 @@ pub(super) struct Contrast {
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(plan: &'a Plan, records: Vec<Record>) -> Self {
-        let mut shown = plan.chosen.clone();
+    pub fn new(setup: &'a Setup, records: Vec<Record>) -> Self {
+        let mut shown = setup.chosen.clone();
         if shown.is_empty() {
             let measured =
                 |metric: &&Metric| records.iter().any(|run| run.metrics.contains_key(metric.name));
-            let headlines = plan.metrics.iter().filter(|metric| metric.headline).filter(measured);
+            let headlines = setup.metrics.iter().filter(|metric| metric.headline).filter(measured);
             let names = headline_order(headlines).into_iter().take(MOST_HEADLINES);
             shown.extend(
-                names.filter_map(|name| plan.metrics.iter().find(|metric| metric.name == name)),
+                names.filter_map(|name| setup.metrics.iter().find(|metric| metric.name == name)),
             );
-            if let Some(target) = &plan.target {
+            if let Some(target) = &setup.target {
                 let is_target = |metric: &&Metric| metric.name == target.metric;
                 if !shown.iter().any(|metric| is_target(&metric)) {
-                    shown.extend(plan.metrics.iter().filter(measured).find(is_target));
+                    shown.extend(setup.metrics.iter().filter(measured).find(is_target));
                 }
                 shown.push(TIME_TO_TARGET);
                 shown.extend(Some(&ENERGY_TO_TARGET).filter(measured));
@@ -59,16 +59,16 @@ impl<'a> Analysis<'a> {
                 shown.push(VIRTUAL_TIME);
             }
         }
-        Analysis { plan, records, shown }
+        Analysis { setup, records, shown }
     }
 
     pub fn settings(&self) -> std::ops::Range<usize> {
-        0..self.plan.scripts.len()
+        0..self.setup.scripts.len()
     }
 
     /// The runs of a setting, in order of seed.
     pub fn runs(&self, setting: usize) -> impl Iterator<Item = &Record> + Clone {
-        (0..self.plan.seeds).map(move |repeat| &self.records[self.plan.run(setting, repeat)])
+        (0..self.setup.seeds).map(move |repeat| &self.records[self.setup.run(setting, repeat)])
     }
 
     pub fn records(&self) -> &[Record] {
@@ -90,7 +90,7 @@ impl<'a> Analysis<'a> {
 
     /// `None` for a setting that is itself a baseline.
     pub fn contrast(&self, setting: usize, metric: &str) -> Option<Contrast> {
-        let baseline = self.plan.grid.baseline(setting)?;
+        let baseline = self.setup.grid.baseline(setting)?;
         let pairs = self.runs(setting).zip(self.runs(baseline));
         let pairs =
             pairs.filter_map(|(a, b)| Some((*a.metrics.get(metric)?, *b.metrics.get(metric)?)));
@@ -130,7 +130,7 @@ impl<'a> Analysis<'a> {
     }
 
     fn unmeasured_target(&self) -> Option<String> {
-        let metric = self.plan.target.as_ref()?.metric.as_str();
+        let metric = self.setup.target.as_ref()?.metric.as_str();
         (!self.measured().contains(metric))
             .then(|| format!("no run measured `{metric}`, so none could reach the target"))
     }
@@ -141,7 +141,7 @@ impl<'a> Analysis<'a> {
         if settings.len() == self.settings().len() {
             return String::new();
         }
-        let name = |&setting| self.plan.grid.overrides(setting).collect::<Vec<_>>().join(" ");
+        let name = |&setting| self.setup.grid.overrides(setting).collect::<Vec<_>>().join(" ");
         let mut names: Vec<_> = settings.iter().take(SETTINGS_NAMED).map(name).collect();
         if settings.len() > SETTINGS_NAMED {
             names.push(format!("and {} more", settings.len() - SETTINGS_NAMED));
@@ -156,7 +156,7 @@ impl<'a> Analysis<'a> {
         let failed: Vec<_> = runs.filter(|(_, run)| run.status != RunStatus::Completed).collect();
         let reasons = failed.iter().take(FAILURES_SHOWN).map(|&(setting, run)| {
             let which: Vec<_> =
-                self.plan.grid.overrides(setting).chain([format!("seed={}", run.seed)]).collect();
+                self.setup.grid.overrides(setting).chain([format!("seed={}", run.seed)]).collect();
             let reason = run.reason.as_deref().and_then(|reason| reason.lines().next());
             format!("\n  {} {}: {}", which.join(" "), run.status, reason.unwrap_or_default())
         });

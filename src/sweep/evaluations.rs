@@ -22,7 +22,7 @@ const LOGGED_WITHOUT_TABLE: [&str; 6] = [
 
 /// The file, unless no run evaluated a model.
 pub(super) fn sheet(analysis: &Analysis) -> Option<String> {
-    let grid = &analysis.plan.grid;
+    let grid = &analysis.setup.grid;
     let mut columns: Vec<String> = Vec::new();
     for table in analysis.records().iter().filter_map(Record::evaluations) {
         for name in table.lines().take(1).flat_map(cells) {

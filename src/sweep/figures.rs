@@ -15,7 +15,7 @@ use crate::report::{Page, far_apart, unflattened, unit_of};
 const SETTINGS_NAMED: usize = 8;
 
 pub(super) fn page(analysis: &Analysis) -> Page {
-    let plan = analysis.plan;
+    let setup = analysis.setup;
     let failures = analysis.failures();
     let table = |title, table, caption: String| {
         Figure::new("Results", title, table).caption(caption.replace('`', ""))
@@ -29,10 +29,11 @@ pub(super) fn page(analysis: &Analysis) -> Page {
         section: "Tests".to_owned(),
         ..table("Against the baseline", tests, tables::tests_caption(analysis))
     }));
-    let counts = [("Settings", plan.scripts.len()), ("Seeds", plan.seeds), ("Runs", plan.runs())];
+    let counts =
+        [("Settings", setup.scripts.len()), ("Seeds", setup.seeds), ("Runs", setup.runs())];
     Page {
         kind: "sweep",
-        title: plan.scripts[0].name().to_owned(),
+        title: setup.scripts[0].name().to_owned(),
         status: if failures.is_none() { "completed" } else { "some runs failed" }.to_owned(),
         succeeded: failures.is_none(),
         alerts: failures.into_iter().chain(analysis.warnings()).collect(),
@@ -42,7 +43,7 @@ pub(super) fn page(analysis: &Analysis) -> Page {
         figures,
         scenario: format!(
             "# The first setting, under the first seed.\n{}",
-            plan.scenario(0).to_toml()
+            setup.scenario(0).to_toml()
         ),
     }
 }
@@ -57,7 +58,7 @@ fn latest_end_s<'a>(runs: impl Iterator<Item = &'a Record>) -> f64 {
 
 /// A setting's name in a legend, leaving out one dimension if asked.
 fn legend(analysis: &Analysis, setting: usize, without: Option<usize>) -> String {
-    let label = analysis.plan.grid.label(setting, without);
+    let label = analysis.setup.grid.label(setting, without);
     if label.is_empty() { "mean".to_owned() } else { label }
 }
 
@@ -66,9 +67,9 @@ fn with_shortfalls(figure: Figure, analysis: &Analysis, counts: &[(usize, usize)
     if counts.is_empty() {
         return figure;
     }
-    let seeds = analysis.plan.seeds;
+    let seeds = analysis.setup.seeds;
     let named = counts.iter().take(SETTINGS_NAMED).map(|&(setting, count)| {
-        match analysis.plan.grid.label(setting, None).as_str() {
+        match analysis.setup.grid.label(setting, None).as_str() {
             "" => format!("{count} of {seeds}"),
             label => format!("{count} of {seeds} for {label}"),
         }
@@ -81,7 +82,7 @@ fn with_shortfalls(figure: Figure, analysis: &Analysis, counts: &[(usize, usize)
 
 /// Final values: as curves along a key whose values are numbers, or else as bars.
 fn by_setting(analysis: &Analysis, metric: &Metric) -> Option<Figure> {
-    let grid = &analysis.plan.grid;
+    let grid = &analysis.setup.grid;
     let value = |setting| estimate(analysis.sample(setting, metric.name));
     analysis.settings().find_map(|setting| analysis.sample(setting, metric.name))?;
     let mut dimensions = grid.dimensions.iter().enumerate();
@@ -109,7 +110,7 @@ fn by_setting(analysis: &Analysis, metric: &Metric) -> Option<Figure> {
         }
     };
     let mut figure = figure.caption(metric.about.replace('`', ""));
-    if analysis.plan.seeds > 1 {
+    if analysis.setup.seeds > 1 {
         figure = figure.note(format!("Means over the seeds; {intervals} are their 95% intervals."));
     }
     Some(with_shortfalls(figure, analysis, &tables::shortfalls(analysis, metric)))
@@ -152,7 +153,7 @@ fn over_time(analysis: &Analysis, metric: &Metric) -> Vec<Figure> {
         let first_s = times.filter(|&time_s| time_s > 0.0).fold(f64::MAX, f64::min);
         chart.x = Axis::time().log().range(first_s, ends.fold(0.0, f64::max));
     }
-    let caption = match (metric.fold, analysis.plan.seeds) {
+    let caption = match (metric.fold, analysis.setup.seeds) {
         (Fold::Mean, _) => {
             "Means over short windows of all runs, shaded from the least to the greatest measurement."
         }

@@ -10,9 +10,9 @@ use edgetwin_runtime::Condition;
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::plan::Plan;
 use super::read_records;
 use super::record::Record;
+use super::setup::Setup;
 use crate::cli::Choice;
 use crate::origin::Origin;
 use crate::overrides::key_parts;
@@ -44,22 +44,22 @@ type Key = Vec<String>;
 pub(super) fn reopen(
     edgetwin: &Edgetwin,
     choice: &Choice,
-    plan: &mut Plan,
+    setup: &mut Setup,
     folder: &Path,
 ) -> Result<Vec<Record>, Error> {
-    let refuse = |why: &str| Err(plan.manifest.refusal(folder, why));
-    let stored: Stored = plan.manifest.stored_in(folder)?;
-    let varied = (0..plan.scripts.len()).map(|at| plan.grid.overrides(at).collect::<Vec<_>>());
+    let refuse = |why: &str| Err(setup.manifest.refusal(folder, why));
+    let stored: Stored = setup.manifest.stored_in(folder)?;
+    let varied = (0..setup.scripts.len()).map(|at| setup.grid.overrides(at).collect::<Vec<_>>());
     if !varied.eq(stored.settings.iter().map(|setting| &setting.vary[..])) {
         return refuse("it varies other keys or values");
-    } else if stored.seeds != plan.seeds {
+    } else if stored.seeds != setup.seeds {
         return refuse(&format!("it has {} seeds", stored.seeds));
     }
 
-    let same_build = *plan.manifest.get("build") == stored.build;
+    let same_build = *setup.manifest.get("build") == stored.build;
     let mut drifted = BTreeSet::new();
     let mut scripts = Vec::new();
-    for (asked, setting) in plan.scripts.iter().zip(&stored.settings) {
+    for (asked, setting) in setup.scripts.iter().zip(&stored.settings) {
         let ran = edgetwin.parse(&setting.scenario)?;
         let written = written_keys(choice, asked, &setting.vary);
         for Difference { key, then, now } in differences(&ran, asked) {
@@ -80,9 +80,10 @@ pub(super) fn reopen(
         return refuse("a data file has changed");
     }
 
-    let mut records = read_records(plan, folder)?;
-    if plan.target.as_ref().map(Condition::to_string) != stored.target {
-        let retimed = records.iter_mut().try_for_each(|record| record.retime(plan.target.as_ref()));
+    let mut records = read_records(setup, folder)?;
+    if setup.target.as_ref().map(Condition::to_string) != stored.target {
+        let retimed =
+            records.iter_mut().try_for_each(|record| record.retime(setup.target.as_ref()));
         if let Err(metric) = retimed {
             return refuse(&format!(
                 "it has another target, and keeps too little of `{metric}` to time this one"
@@ -95,7 +96,7 @@ pub(super) fn reopen(
             "another build ran this sweep, and this one may give other results{drifted}"
         ));
     }
-    plan.scripts = scripts;
+    setup.scripts = scripts;
     Ok(records)
 }
 

@@ -9,7 +9,7 @@ use crate::report::numeric_columns;
 /// The means and the tests. Without `--metric`, only the leading metric is tested.
 pub(super) fn summary(analysis: &Analysis) -> String {
     let mut text = format!("{}\n{}", piped(&means(analysis)), means_caption(analysis));
-    let tested = &analysis.shown[..analysis.plan.chosen.len().max(1)];
+    let tested = &analysis.shown[..analysis.setup.chosen.len().max(1)];
     if let Some(table) = tests(analysis, tested) {
         text += &format!("\n\n{}\n{}", piped(&table), tests_caption(analysis));
     }

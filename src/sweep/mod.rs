@@ -8,8 +8,8 @@ mod figures;
 mod finished;
 mod grid;
 mod markdown;
-mod plan;
 mod record;
+mod setup;
 mod sheets;
 mod tables;
 mod target;
@@ -18,8 +18,8 @@ mod workers;
 use std::path::Path;
 
 use self::analysis::Analysis;
-use self::plan::Plan;
 use self::record::Record;
+use self::setup::Setup;
 use crate::cli::Common;
 use crate::files::{Claim, write_atomically};
 use crate::slurm::Runs;
@@ -55,24 +55,24 @@ pub(crate) struct Args {
 pub(crate) fn command(edgetwin: &Edgetwin, args: Args) -> Result<(), Error> {
     let out = args.common.out.as_deref();
     let finished = out.filter(|out| has_ended(out));
-    let mut plan = Plan::new(edgetwin, &args, finished.is_some())?;
+    let mut setup = Setup::new(edgetwin, &args, finished.is_some())?;
     if let Some(folder) = args.slurm.task_folder() {
-        return complete(edgetwin, &args, &plan, plan.manifest.share(&folder)?.folder());
+        return complete(edgetwin, &args, &setup, setup.manifest.share(&folder)?.folder());
     }
     let quiet = args.common.effort.quiet;
-    if let Some(folder) = finished.filter(|folder| plan.manifest.confirm(folder).is_err()) {
-        let _claim = Claim::again(folder, &plan.manifest.file_name())?;
-        let records = finished::reopen(edgetwin, &args.common.choice, &mut plan, folder)?;
-        return conclude(&plan, records, folder, quiet);
+    if let Some(folder) = finished.filter(|folder| setup.manifest.confirm(folder).is_err()) {
+        let _claim = Claim::again(folder, &setup.manifest.file_name())?;
+        let records = finished::reopen(edgetwin, &args.common.choice, &mut setup, folder)?;
+        return conclude(&setup, records, folder, quiet);
     }
 
     let claim =
-        plan.manifest.claim(out, &format!("{}-sweep", plan.scripts[0].name()), has_ended)?;
+        setup.manifest.claim(out, &format!("{}-sweep", setup.scripts[0].name()), has_ended)?;
     let folder = claim.folder();
     let work = || {
-        complete(edgetwin, &args, &plan, folder)?;
+        complete(edgetwin, &args, &setup, folder)?;
         slurm::tidy(folder);
-        conclude(&plan, read_records(&plan, folder)?, folder, quiet)
+        conclude(&setup, read_records(&setup, folder)?, folder, quiet)
     };
     interrupt::watch(work, || Err(Error::unfinished("interrupted", folder)))
 }
@@ -82,34 +82,34 @@ fn has_ended(folder: &Path) -> bool {
 }
 
 /// Does the runs that `folder` has no record of, or in a Slurm task, its share of them.
-fn complete(edgetwin: &Edgetwin, args: &Args, plan: &Plan, folder: &Path) -> Result<(), Error> {
+fn complete(edgetwin: &Edgetwin, args: &Args, setup: &Setup, folder: &Path) -> Result<(), Error> {
     let mut options = args.common.effort.options();
     options.threads = options.threads.or(args.slurm.task_threads());
-    let done = || (0..plan.runs()).filter(|&run| Record::is_done(folder, run)).count();
+    let done = || (0..setup.runs()).filter(|&run| Record::is_done(folder, run)).count();
     if args.slurm.task_folder().is_none() {
         let done = done();
         if options.progress && done > 0 {
-            eprintln!("{done} of {} runs are already in {}", plan.runs(), folder.display());
+            eprintln!("{done} of {} runs are already in {}", setup.runs(), folder.display());
         }
-        if done == plan.runs() {
+        if done == setup.runs() {
             return Ok(());
         }
     }
-    let runs = Runs { count: plan.runs(), folder, origin: &plan.manifest.origin, done: &done };
-    let work = |share| workers::run_missing(edgetwin, plan, share, folder, &options);
+    let runs = Runs { count: setup.runs(), folder, origin: &setup.manifest.origin, done: &done };
+    let work = |share| workers::run_missing(edgetwin, setup, share, folder, &options);
     if slurm::spread(&args.slurm, &runs, work)?.is_some() {
         // A record that never comes is named when the records are read.
-        (0..plan.runs()).all(|run| args.slurm.await_file(|| Record::read(folder, run).is_ok()));
+        (0..setup.runs()).all(|run| args.slurm.await_file(|| Record::read(folder, run).is_ok()));
     }
     Ok(())
 }
 
-fn read_records(plan: &Plan, folder: &Path) -> Result<Vec<Record>, Error> {
-    (0..plan.runs()).map(|run| Record::read(folder, run)).collect()
+fn read_records(setup: &Setup, folder: &Path) -> Result<Vec<Record>, Error> {
+    (0..setup.runs()).map(|run| Record::read(folder, run)).collect()
 }
 
-fn conclude(plan: &Plan, records: Vec<Record>, folder: &Path, quiet: bool) -> Result<(), Error> {
-    let analysis = Analysis::new(plan, records);
+fn conclude(setup: &Setup, records: Vec<Record>, folder: &Path, quiet: bool) -> Result<(), Error> {
+    let analysis = Analysis::new(setup, records);
     let report = folder.join("report.html");
     write_atomically(&report, figures::page(&analysis).html().as_bytes())?;
     write_atomically(&folder.join("comparison.csv"), sheets::comparison(&analysis).as_bytes())?;

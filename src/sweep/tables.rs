@@ -12,7 +12,7 @@ const NOTHING: &str = "–";
 
 /// A row for each setting, and a column for each metric shown.
 pub(super) fn means(analysis: &Analysis) -> Table {
-    let (grid, seeds) = (&analysis.plan.grid, analysis.plan.seeds);
+    let (grid, seeds) = (&analysis.setup.grid, analysis.setup.seeds);
     let incomplete = analysis.settings().any(|setting| analysis.completed(setting) < seeds);
     let names = analysis.shown.iter().map(|metric| metric.name);
     let mut table = Table::new(grid.keys().chain(names).chain(incomplete.then_some("completed")));
@@ -29,7 +29,7 @@ pub(super) fn means(analysis: &Analysis) -> Table {
 }
 
 pub(super) fn means_caption(analysis: &Analysis) -> String {
-    let (first, seeds) = (analysis.plan.scenario(0).header.seed, analysis.plan.seeds as u64);
+    let (first, seeds) = (analysis.setup.scenario(0).header.seed, analysis.setup.seeds as u64);
     let mut caption = match seeds {
         1 => format!("Seed {first} alone; `--seeds N` gives intervals and tests."),
         _ => format!("Means with 95% intervals over seeds {first} to {}.", first + seeds - 1),
@@ -37,7 +37,8 @@ pub(super) fn means_caption(analysis: &Analysis) -> String {
     if analysis.shown.iter().any(|metric| !shortfalls(analysis, metric).is_empty()) {
         caption += " A count in brackets is of the runs that have a value, and – is for none.";
     }
-    caption.extend(analysis.plan.target.iter().map(|target| format!(" The target is `{target}`.")));
+    caption
+        .extend(analysis.setup.target.iter().map(|target| format!(" The target is `{target}`.")));
     caption
 }
 
@@ -45,12 +46,12 @@ pub(super) fn means_caption(analysis: &Analysis) -> String {
 pub(super) fn shortfalls(analysis: &Analysis, metric: &Metric) -> Vec<(usize, usize)> {
     let count = |setting| analysis.sample(setting, metric.name).map_or(0, |sample| sample.count);
     let counts = analysis.settings().map(|setting| (setting, count(setting)));
-    counts.filter(|&(_, count)| count < analysis.plan.seeds).collect()
+    counts.filter(|&(_, count)| count < analysis.setup.seeds).collect()
 }
 
 /// A row for each of `metrics` in each setting that has a baseline, unless there is nothing to test.
 pub(super) fn tests(analysis: &Analysis, metrics: &[Metric]) -> Option<Table> {
-    let grid = &analysis.plan.grid;
+    let grid = &analysis.setup.grid;
     let mut table = Table::new(grid.keys().chain(["metric", "difference", "paired p", "Welch p"]));
     for metric in metrics {
         let format = Format::of(analysis, metric);
@@ -63,11 +64,11 @@ pub(super) fn tests(analysis: &Analysis, metrics: &[Metric]) -> Option<Table> {
             table = table.row(grid.values(setting).chain(cells));
         }
     }
-    (analysis.plan.seeds > 1 && !table.rows.is_empty()).then_some(table)
+    (analysis.setup.seeds > 1 && !table.rows.is_empty()).then_some(table)
 }
 
 pub(super) fn tests_caption(analysis: &Analysis) -> String {
-    let baseline = analysis.plan.grid.baseline_name();
+    let baseline = analysis.setup.grid.baseline_name();
     format!(
         "Differences from `{baseline}` under the same seeds; p is two-sided, for one test alone."
     )
@@ -92,7 +93,7 @@ struct Format {
 impl Format {
     fn of(analysis: &Analysis, metric: &Metric) -> Self {
         let samples = analysis.settings().filter_map(|at| analysis.sample(at, metric.name));
-        Self::new(&samples.collect::<Vec<_>>(), unit_of(metric), analysis.plan.seeds)
+        Self::new(&samples.collect::<Vec<_>>(), unit_of(metric), analysis.setup.seeds)
     }
 
     fn new(samples: &[Sample], base: &'static str, seeds: usize) -> Self {

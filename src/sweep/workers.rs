@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use super::plan::Plan;
 use super::record::Record;
+use super::setup::Setup;
 use crate::parallel::{in_order, thread_count};
 use crate::terminal::runs_bar;
 use crate::{Edgetwin, Error, RunOptions, RunStatus, interrupt};
@@ -13,7 +13,7 @@ use crate::{Edgetwin, Error, RunOptions, RunStatus, interrupt};
 /// Carries out those of `runs` that `folder` has no record of.
 pub(super) fn run_missing(
     edgetwin: &Edgetwin,
-    plan: &Plan,
+    setup: &Setup,
     runs: Range<usize>,
     folder: &Path,
     options: &RunOptions,
@@ -29,10 +29,10 @@ pub(super) fn run_missing(
     let each = RunOptions { threads: Some(threads / workers), ..RunOptions::default() };
     let work = |index: u64| {
         let run = missing[index as usize];
-        let record = (!interrupt::requested()).then(|| carry_out(edgetwin, plan, run, &each));
+        let record = (!interrupt::requested()).then(|| carry_out(edgetwin, setup, run, &each));
         let record = record.filter(|record| record.status != RunStatus::Interrupted);
         let record = record.ok_or_else(|| Error::unfinished("interrupted", folder))?;
-        plan.manifest.origin.check()?;
+        setup.manifest.origin.check()?;
         record.write(folder, run)?;
         bar.inc(1);
         Ok(())
@@ -46,12 +46,12 @@ pub(super) fn run_missing(
     ended
 }
 
-fn carry_out(edgetwin: &Edgetwin, plan: &Plan, run: usize, options: &RunOptions) -> Record {
-    let scenario = plan.scenario(run);
+fn carry_out(edgetwin: &Edgetwin, setup: &Setup, run: usize, options: &RunOptions) -> Record {
+    let scenario = setup.scenario(run);
     let seed = scenario.header.seed;
     // The runtime catches an agent's panic, but not one in a family's set-up or last word.
     match catch_unwind(AssertUnwindSafe(|| edgetwin.run(&scenario, options)?.within_memory())) {
-        Ok(Ok(outcome)) => Record::of(outcome, plan.target.as_ref()),
+        Ok(Ok(outcome)) => Record::of(outcome, setup.target.as_ref()),
         Ok(Err(problem)) => Record::refused(seed, problem.to_string()),
         Err(_) => Record::refused(seed, "the run panicked outside its agents".to_owned()),
     }

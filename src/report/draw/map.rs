@@ -60,10 +60,10 @@ pub fn draw(map: &Map, &Canvas { width, palette, .. }: &Canvas) -> Drawing {
     x.draw_below(&mut svg, top, bottom);
 
     let dot_radius = if points(samples.iter().flatten().copied()) > 300 { 2.4 } else { 3.4 };
-    let plan = Plan { x, y, zoom, dot_radius };
+    let projection = Projection { x, y, zoom, dot_radius };
     for (layer, shapes) in layers.iter().zip(&samples) {
         let style = Style::fill(colour(layer)).outline(PAPER, 0.8).series(&layer.name);
-        svg.group(style, |svg| plan.layer(svg, layer, shapes, colour(layer)));
+        svg.group(style, |svg| projection.layer(svg, layer, shapes, colour(layer)));
     }
     drawing.with(svg.finish(bottom + AXIS_HEIGHT))
 }
@@ -86,7 +86,7 @@ fn corners(shape: &Shape) -> Vec<Point> {
     }
 }
 
-struct Plan<'a> {
+struct Projection<'a> {
     x: Scale<'a>,
     y: Scale<'a>,
     /// Pixels to a metre.
@@ -95,7 +95,7 @@ struct Plan<'a> {
     dot_radius: f64,
 }
 
-impl Plan<'_> {
+impl Projection<'_> {
     fn layer(&self, svg: &mut Svg, layer: &Layer, shapes: &[&Shape], colour: &str) {
         let at = |&(x, y): &Point| (self.x.at(x), self.y.at(y));
         let few = shapes.len() <= MOST_NAMES;

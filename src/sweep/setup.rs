@@ -13,7 +13,7 @@ use crate::{Edgetwin, Error, Script};
 
 const MOST_RUNS: usize = 100_000;
 
-pub(super) struct Plan {
+pub(super) struct Setup {
     pub grid: Grid,
     /// The scenario of each setting, with the first seed.
     pub scripts: Vec<Script>,
@@ -27,7 +27,7 @@ pub(super) struct Plan {
     pub manifest: Manifest,
 }
 
-impl Plan {
+impl Setup {
     /// A sweep that has `ended` needs no setting that can still be built.
     pub fn new(edgetwin: &Edgetwin, args: &Args, ended: bool) -> Result<Self, Error> {
         let grid = Grid::new(&args.vary, args.baseline.as_deref())?;
@@ -70,7 +70,7 @@ impl Plan {
             ("settings", settings.collect()),
         ];
         let manifest = Manifest::new("sweep", origin, particulars);
-        Ok(Plan { grid, scripts, seeds, target, metrics, chosen, manifest })
+        Ok(Setup { grid, scripts, seeds, target, metrics, chosen, manifest })
     }
 
     pub fn runs(&self) -> usize {

@@ -3,7 +3,7 @@
 use edgetwin_agents::scenario::{BuiltRun, FaultKind, is_role_of};
 use edgetwin_runtime::{Effect, Group, Time};
 
-pub(super) struct Terrain {
+pub(super) struct SearchSpace {
     pub groups: Vec<Targets>,
     /// How long the scenario runs as it is written, which sets the scale of the faults.
     pub span: Time,
@@ -23,7 +23,7 @@ pub(super) struct Targets {
     pub misbehaviours: Vec<FaultKind>,
 }
 
-impl Terrain {
+impl SearchSpace {
     pub fn new(built: &BuiltRun, span: Time, beyond: bool) -> Self {
         let roster = built.cast.roster();
         let groups = roster.groups().filter(|(_, group)| group.count() > 0).map(|(name, group)| {
@@ -48,7 +48,7 @@ impl Terrain {
             }
         });
         let span = span.max(Time::from_millis(1));
-        Terrain {
+        SearchSpace {
             groups: groups.collect(),
             span,
             longest_delay: (span * 0.5).min(built.cast.stop.patience * 0.05),
