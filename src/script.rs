@@ -168,7 +168,8 @@ impl Source {
     /// Where as much of `key` as the text has is written.
     fn locate(&self, key: &str) -> Option<Range<usize>> {
         let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
-        let (mut value, mut found) = (&root, None);
+        let mut value = &root;
+        let mut found = None;
         for part in overrides::key_parts(key) {
             let next = match value {
                 DeValue::Table(table) => {
@@ -185,7 +186,8 @@ impl Source {
                 _ => None,
             };
             let Some((span, next)) = next else { break };
-            (value, found) = (next.get_ref(), Some(span));
+            value = next.get_ref();
+            found = Some(span);
         }
         found
     }

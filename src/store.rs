@@ -42,7 +42,8 @@ impl Store for Loader<'_> {
         key: &str,
         load: &mut dyn FnMut() -> Result<Loaded, Problem>,
     ) -> Result<Loaded, Problem> {
-        let (start, before) = (Instant::now(), self.spent.get());
+        let start = Instant::now();
+        let before = self.spent.get();
         let loaded = self.cache.entry(key).get_or_init(load).clone();
         self.spent.set(before + start.elapsed());
         loaded.inspect_err(|_| self.cache.forget(key))

@@ -43,7 +43,8 @@ pub(crate) fn perfetto(scenario: &Scenario, outcome: &Outcome) -> Vec<u8> {
         let (track, mut entry) = describe(event, cut, outcome);
         for (end, message) in [("flow_out", departure(event)), ("flow_in", arrival(event))] {
             if let Some(flow) = message.and_then(|message| flows.get(&message)) {
-                (entry["bind_id"], entry[end]) = (json!(flow), json!(true));
+                entry["bind_id"] = json!(flow);
+                entry[end] = json!(true);
             }
         }
         let process = RUN + 1 + u64::from(event.agent.number());
@@ -129,7 +130,8 @@ impl Trace {
         if thread == next {
             self.write(&naming("thread_name", thread, track));
         }
-        (entry["pid"], entry["tid"]) = (json!(process), json!(thread));
+        entry["pid"] = json!(process);
+        entry["tid"] = json!(thread);
         self.write(&entry);
     }
 

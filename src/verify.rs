@@ -42,7 +42,8 @@ pub(crate) fn command(Args { dir }: Args) -> Result<(), Error> {
         )));
     };
 
-    let (mut models, mut shared_models) = (Vec::new(), Vec::new());
+    let mut models = Vec::new();
+    let mut shared_models = Vec::new();
     let note = |height, transaction: &Transaction| match *transaction {
         Transaction::GlobalModel { version, digest } => {
             models.push(Entry { version, digest, height })

@@ -9,8 +9,8 @@ use edgetwin::{Edgetwin, Error, Outcome, RunOptions, RunStatus};
 use seeds::{median, median_over_seeds};
 
 fn attempt(scenario: &str, settings: &[impl AsRef<str>]) -> Result<Outcome, Error> {
-    let (edgetwin, settings): (_, Vec<_>) =
-        (Edgetwin::new(), settings.iter().map(AsRef::as_ref).collect());
+    let edgetwin = Edgetwin::new();
+    let settings: Vec<_> = settings.iter().map(AsRef::as_ref).collect();
     let script = edgetwin.load(scenario, &settings)?;
     let options = RunOptions { threads: Some(1), ..RunOptions::default() };
     edgetwin.run(&script.scenario, &options).map_err(|problem| script.explain(problem))
@@ -36,8 +36,8 @@ fn lmk_meets_the_papers_figures_on_walks_that_it_never_trained_on() {
         ["d2d.link_accuracy", "d2d.delivery_ratio", "d2d.outage_s"]
             .map(|name| runs.iter().map(|run| run.metric(name)).sum::<f64>() / 10.0)
     };
-    let ([accuracy, delivery, outage], [.., sticky_outage]) =
-        (means("d2d.policy=lmk"), means("d2d.policy=sticky"));
+    let [accuracy, delivery, outage] = means("d2d.policy=lmk");
+    let [.., sticky_outage] = means("d2d.policy=sticky");
     assert!(accuracy >= 0.86 && delivery >= 0.99, "{accuracy}, {delivery}");
     assert!(outage <= 0.6 * sticky_outage, "{outage} against {sticky_outage}");
 }

@@ -247,7 +247,8 @@ fn any_labelled_table_can_supply_the_flows() {
 #[test]
 fn bad_settings_are_refused_with_their_key() {
     let folder = tempfile::tempdir().unwrap();
-    let (unnamed, named) = (table(folder.path(), "fine"), table(folder.path(), "normal"));
+    let unnamed = table(folder.path(), "fine");
+    let named = table(folder.path(), "normal");
     let federated = "detection.trained_by=federation";
     for (overrides, expected) in [
         (&[&*unnamed][..], "detection.normal: set this key"),
@@ -276,8 +277,8 @@ fn nsl_kdd(key: &str, file: &str) -> String {
 #[test]
 #[ignore = "needs NSL-KDD in EDGETWIN_DATA"]
 fn the_pipelines_pass_85_and_80_percent_on_kddtest() {
-    let (train, test) =
-        (nsl_kdd("source", "KDDTrain+_20Percent.txt"), nsl_kdd("test", "KDDTest+.txt"));
+    let train = nsl_kdd("source", "KDDTrain+_20Percent.txt");
+    let test = nsl_kdd("test", "KDDTest+.txt");
     for (detector, least) in [("detection.detector=cnn", 0.85), ("detection.detector=drl", 0.80)] {
         let outcome = completed(&[detector, &train, &test, "detection.data.format=nsl-kdd"]);
         assert!(of(&outcome, "accuracy") > least, "{detector}: {}", of(&outcome, "accuracy"));

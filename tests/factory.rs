@@ -40,7 +40,8 @@ fn heard_after(seconds: f64, outcome: &Outcome) -> BTreeSet<usize> {
 #[test]
 fn without_d2d_links_the_far_devices_updates_stop_arriving() {
     let calm = ["fault=[]", "allocation.coverage=1"];
-    let (with, without) = (factory(&[], &calm), factory(&["d2d"], &calm));
+    let with = factory(&[], &calm);
+    let without = factory(&["d2d"], &calm);
     let covered = (24.0 * without.metric("radio.covered")).round() as usize;
     assert!(covered < 22);
     assert_eq!(heard_after(0.0, &without).len(), covered);

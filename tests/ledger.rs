@@ -405,8 +405,8 @@ fn verify_ties_the_saved_model_to_the_chain() {
     let (status, printed) = cli(&["verify", "four"]);
     assert!(status == 0 && printed.contains("is version 4, as committed"), "{printed}");
 
-    let (model, chain) =
-        (folder.path().join("four/model.safetensors"), folder.path().join("four").join(CHAIN_FILE));
+    let model = folder.path().join("four/model.safetensors");
+    let chain = folder.path().join("four").join(CHAIN_FILE);
     let mut tampered = fs::read(&model).unwrap();
     *tampered.last_mut().unwrap() ^= 1;
     let older = fs::read(folder.path().join("two/model.safetensors")).unwrap();

@@ -76,8 +76,8 @@ impl Agent for Process {
 
 fn build(stage: &mut Stage) -> Result<(), Problem> {
     let settings: &Settings = stage.settings();
-    let (link, mean_delay) =
-        (Link::with_latency(settings.latency.time()), settings.mean_delay.time());
+    let link = Link::with_latency(settings.latency.time());
+    let mean_delay = settings.mean_delay.time();
     stage.need_memory(MemoryNeed {
         bytes: settings.agents as f64 * BYTES_FOR_AN_AGENT,
         key: "phold.agents",

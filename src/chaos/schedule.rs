@@ -93,15 +93,18 @@ impl Generator<'_> {
         if !kinds.contains(&kind) || self.rng.random_ratio(3, 5) {
             return None;
         }
-        let (group, span) = (&self.space.groups[self.group_for(kind)], self.space.span);
-        let (at, lasts) = (self.moment(), self.between(span * 2.0, span * 16.0));
+        let group = &self.space.groups[self.group_for(kind)];
+        let span = self.space.span;
+        let at = self.moment();
+        let lasts = self.between(span * 2.0, span * 16.0);
         let mut fault = self.timed(kind, everyone(group), at, Some(lasts));
         fault.rate = fault.rate.and([0.3, 0.4, 0.5, 0.6].choose(&mut self.rng).copied());
         Some(fault)
     }
 
     fn group_for(&mut self, kind: FaultKind) -> usize {
-        let (groups, misbehaves) = (&self.space.groups, !ANYONE.contains(&kind));
+        let groups = &self.space.groups;
+        let misbehaves = !ANYONE.contains(&kind);
         let weight = |group: &Targets| match (misbehaves, group.lasting > 0) {
             (true, able) => u32::from(able && group.misbehaviours.contains(&kind)),
             // A group that makes a claim has a protocol to back it, and that is where bugs live.
@@ -114,7 +117,8 @@ impl Generator<'_> {
     }
 
     fn fault(&mut self, kind: FaultKind) -> FaultSettings {
-        let (groups, misbehaves) = (&self.space.groups, !ANYONE.contains(&kind));
+        let groups = &self.space.groups;
+        let misbehaves = !ANYONE.contains(&kind);
         let place = self.group_for(kind);
         let for_good =
             groups[place].lasting > 0 && self.rng.random_ratio(if misbehaves { 4 } else { 1 }, 6);
@@ -188,13 +192,15 @@ impl Generator<'_> {
     }
 
     fn some_culprits(&mut self, place: usize) -> Target {
-        let (group, culprits) = (&self.space.groups[place], &self.culprits[place]);
+        let group = &self.space.groups[place];
+        let culprits = &self.culprits[place];
         let one = self.rng.random_range(0..culprits.len());
         name(group, if self.rng.random() { culprits } else { &culprits[one..=one] })
     }
 
     fn anyone(&mut self, group: &Targets) -> Target {
-        let (rng, some) = (&mut self.rng, group.count.div_ceil(2));
+        let rng = &mut self.rng;
+        let some = group.count.div_ceil(2);
         match rng.random_range(0..8) {
             0 | 1 => everyone(group),
             2 | 3 if some > MOST_LISTED => {

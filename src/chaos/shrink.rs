@@ -45,7 +45,8 @@ impl Shrinker<'_> {
         change(&mut candidate);
         match self.campaign.perform(&candidate) {
             Ok(outcome) if outcome.cause == self.outcome.cause => {
-                (self.scenario, self.outcome) = (candidate, outcome);
+                self.scenario = candidate;
+                self.outcome = outcome;
                 true
             }
             _ => false,
@@ -102,14 +103,16 @@ impl Shrinker<'_> {
         let ended = Time::from_secs(self.outcome.summary.virtual_time_s);
         let lasts = record.until.min(ended) - record.from;
         let half = rounded(lasts * 0.5, 2);
-        let (cut, shortest) = (rounded(lasts * 0.8, 2), self.campaign.space.span * 0.002);
+        let cut = rounded(lasts * 0.8, 2);
+        let shortest = self.campaign.space.span * 0.002;
         let stays =
             fault.lasts.is_none() && self.outcome.summary.status == crate::RunStatus::Stalled;
         for shorter in [half, cut].into_iter().filter(|shorter| *shorter > shortest && !stays) {
             forms.push(FaultSettings { lasts: Some(shorter.into()), ..fault.clone() });
         }
         if let (Some(at), Some(lasts), true) = (fault.at, fault.lasts, half > shortest) {
-            let (at, lasts) = (Some((at.time() + half).into()), Some((lasts.time() - half).into()));
+            let at = Some((at.time() + half).into());
+            let lasts = Some((lasts.time() - half).into());
             forms.push(FaultSettings { at, lasts, ..fault.clone() });
         }
         forms

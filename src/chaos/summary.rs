@@ -102,8 +102,8 @@ pub(super) fn verdict(
         let examples = shrunk.iter().filter(|failure| failure.cause == *name);
         let smallest =
             examples.min_by_key(|failure| failure.scenario.header.faults.len()).map(|failure| {
-                let (reason, file) =
-                    (failure.reason.replace('\n', "\n  "), folder.join(file_name(failure)));
+                let reason = failure.reason.replace('\n', "\n  ");
+                let file = folder.join(file_name(failure));
                 format!("\n  {reason}\n  see it again: edgetwin run {}", file.display())
             });
         format!("\n{name}, in {} of them{}", cause.failures, smallest.unwrap_or_default())

@@ -10,7 +10,8 @@ use crate::{Edgetwin, Error};
 pub(super) fn command(edgetwin: &Edgetwin, choice: &Choice) -> Result<(), Error> {
     let script = choice.load(edgetwin)?;
     let built = edgetwin.build(&script.scenario).map_err(|problem| script.explain(problem))?;
-    let (header, agents) = (&script.scenario.header, built.cast.roster().count());
+    let header = &script.scenario.header;
+    let agents = built.cast.roster().count();
     print(format!("{} is valid: {agents} agents, seed {}", script.name(), header.seed));
 
     let mut lines = built.notes;

@@ -17,7 +17,8 @@ pub(super) fn tell(outcome: &Outcome, folder: &Path, quiet: bool) -> Result<(), 
     if !quiet {
         let timing = summary.timing;
         let real_s = timing.load_s + timing.setup_s + timing.simulate_s + timing.finish_s;
-        let (status, time) = (summary.status, Time::from_secs(summary.virtual_time_s));
+        let status = summary.status;
+        let time = Time::from_secs(summary.virtual_time_s);
         print(format!(
             "{status}: {time} of virtual time in {real_s:.2} s ({} agents, {} events)",
             summary.agents, summary.events

@@ -160,7 +160,8 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = format!("http://{}/", listener.local_addr().unwrap());
         let config = ureq::Agent::config_builder().proxy(None).timeout_global(PATIENCE);
-        let (agent, progress) = (config.build().new_agent(), ProgressBar::hidden());
+        let agent = config.build().new_agent();
+        let progress = ProgressBar::hidden();
         let folder = folder.to_owned();
         let client = std::thread::spawn(move || {
             Download { agent, address: &address, progress }.all(&FILES, &folder)

@@ -133,7 +133,8 @@ fn interruptibly<T>(folder: &Path, scenario: &Scenario, work: impl FnOnce() -> T
 fn finish_in(folder: &Path, run: Run, mut snapshots: Snapshots) -> Result<Outcome, Error> {
     let scenario = run.scenario;
     let mut outcome = run.perform(Some(&mut snapshots));
-    let (start, ended) = (Instant::now(), outcome.summary.status != RunStatus::Interrupted);
+    let start = Instant::now();
+    let ended = outcome.summary.status != RunStatus::Interrupted;
     let advise = |error| {
         Error::Failed(format!(
             "{error}\nOnce there is room, `edgetwin resume {}` finishes the run",

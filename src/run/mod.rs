@@ -80,14 +80,15 @@ impl<'a> Run<'a> {
         scenario: &'a Scenario,
         options: &'a RunOptions,
     ) -> Result<Self, Problem> {
-        let (start, loader) = (Instant::now(), edgetwin.loader());
+        let start = Instant::now();
+        let loader = edgetwin.loader();
         let mut built = edgetwin.registry.build(scenario, &loader, options.details)?;
         let _memory = Reservation::new(built.memory_bytes, &scenario.header);
         let progress = Progress::new(&built, options.progress);
         let cast = std::mem::take(&mut built.cast);
         let declared = cast.metrics().to_vec();
-        let (threads, placement) =
-            (thread_count(options.threads), scenario.header.runtime.hosts.into());
+        let threads = thread_count(options.threads);
+        let placement = scenario.header.runtime.hosts.into();
         let trace = built.trace.take().filter(|_| options.details);
         let RunOptions { details: timeline, encode_messages, .. } = *options;
         let simulation =

@@ -145,8 +145,10 @@ impl Outcome {
             warnings,
             timing: Timing::default(),
         };
-        let (roster, faults) = (simulation.roster().clone(), simulation.faults().to_vec());
-        let (timeline, trace) = (simulation.timeline(), simulation.trace().cloned().collect());
+        let roster = simulation.roster().clone();
+        let faults = simulation.faults().to_vec();
+        let timeline = simulation.timeline();
+        let trace = simulation.trace().cloned().collect();
         Outcome {
             summary,
             cause: None,

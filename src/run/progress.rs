@@ -144,7 +144,8 @@ mod tests {
     fn a_wait_is_foretold_from_its_pace() {
         let wait = Wait { began: Instant::now(), from: Time::from_secs(400.0), is_told: false };
         let after = |seconds| wait.began + Duration::from_secs(seconds);
-        let (reached, lifts) = (Time::from_secs(2_400.0), Time::from_secs(10_802_400.0));
+        let reached = Time::from_secs(2_400.0);
+        let lifts = Time::from_secs(10_802_400.0);
         assert_eq!(wait.outlook(after(0), reached, lifts), None);
         // 2,000 virtual seconds took 2 real ones, so 10,800,000 more take 3 hours.
         assert!(wait.outlook(after(2), reached, lifts).unwrap().starts_with("about 3 hours until"));

@@ -160,7 +160,9 @@ impl<'a> Analysis<'a> {
             let reason = run.reason.as_deref().and_then(|reason| reason.lines().next());
             format!("\n  {} {}: {}", which.join(" "), run.status, reason.unwrap_or_default())
         });
-        let (count, all, reasons) = (failed.len(), self.records.len(), reasons.collect::<String>());
+        let count = failed.len();
+        let all = self.records.len();
+        let reasons = reasons.collect::<String>();
         (count > 0).then(|| {
             format!("{count} of {all} runs did not complete; runs.csv has each reason{reasons}")
         })

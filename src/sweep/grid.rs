@@ -27,7 +27,8 @@ impl Grid {
             let Some((key, values)) = text.split_once('=') else {
                 return refuse("write KEY=A,B, such as federation.mode=sync,async");
             };
-            let (key, values) = (tidy(key), split(values));
+            let key = tidy(key);
+            let values = split(values);
             if key == "seed" {
                 return refuse("use --seeds N, and --seed for the first");
             } else if grid.dimensions.iter().any(|known| known.key == key) {
@@ -136,7 +137,8 @@ fn tidy(key: &str) -> String {
 /// Splits at commas, but not at those inside a TOML string, array or table.
 fn split(text: &str) -> Vec<String> {
     let pieces: Vec<_> = text.split(',').collect();
-    let (mut values, mut rest) = (Vec::new(), &pieces[..]);
+    let mut values = Vec::new();
+    let mut rest = &pieces[..];
     while let Some(first) = rest.first() {
         let opens = first.trim_start().starts_with(['[', '{', '"', '\'']);
         let closes = |&count: &usize| rest[..count].join(",").trim().parse::<toml::Value>().is_ok();

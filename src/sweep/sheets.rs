@@ -8,7 +8,8 @@ use super::record::Record;
 
 /// A row for each run.
 pub(super) fn runs(analysis: &Analysis) -> String {
-    let (grid, metrics) = (&analysis.setup.grid, analysis.measured());
+    let grid = &analysis.setup.grid;
+    let metrics = analysis.measured();
     let columns = ["seed", "status", "digest"].into_iter().chain(metrics.iter().copied());
     let warnings = |run: &Record| run.warnings.as_deref().unwrap_or_default().join("\n");
     let warned = analysis.records().iter().any(|run| !warnings(run).is_empty());
@@ -30,7 +31,8 @@ pub(super) fn runs(analysis: &Analysis) -> String {
 pub(super) fn comparison(analysis: &Analysis) -> String {
     const COLUMNS: &str = "metric,runs,mean,sd,ci_low,ci_high,baseline,difference,difference_ci_low,\
         difference_ci_high,paired_t,paired_df,paired_p,welch_t,welch_df,welch_p";
-    let (grid, metrics) = (&analysis.setup.grid, analysis.measured());
+    let grid = &analysis.setup.grid;
+    let metrics = analysis.measured();
     let mut sheet = Sheet::new(grid.keys().chain(COLUMNS.split(',')));
     for setting in analysis.settings() {
         for metric in &metrics {

@@ -12,7 +12,8 @@ const NOTHING: &str = "–";
 
 /// A row for each setting, and a column for each metric shown.
 pub(super) fn means(analysis: &Analysis) -> Table {
-    let (grid, seeds) = (&analysis.setup.grid, analysis.setup.seeds);
+    let grid = &analysis.setup.grid;
+    let seeds = analysis.setup.seeds;
     let incomplete = analysis.settings().any(|setting| analysis.completed(setting) < seeds);
     let names = analysis.shown.iter().map(|metric| metric.name);
     let mut table = Table::new(grid.keys().chain(names).chain(incomplete.then_some("completed")));
@@ -29,7 +30,8 @@ pub(super) fn means(analysis: &Analysis) -> Table {
 }
 
 pub(super) fn means_caption(analysis: &Analysis) -> String {
-    let (first, seeds) = (analysis.setup.scenario(0).header.seed, analysis.setup.seeds as u64);
+    let first = analysis.setup.scenario(0).header.seed;
+    let seeds = analysis.setup.seeds as u64;
     let mut caption = match seeds {
         1 => format!("Seed {first} alone; `--seeds N` gives intervals and tests."),
         _ => format!("Means with 95% intervals over seeds {first} to {}.", first + seeds - 1),

@@ -43,7 +43,8 @@ fn each_ends_with_the_same_files_when_killed_and_resumed_on_other_threads() {
     for (name, _) in Edgetwin::new().scenarios().iter().filter(|scenario| !scenario.0.contains('/'))
     {
         let home = tempfile::tempdir().unwrap();
-        let (home, run) = (home.path(), [&["run", name], shortened(name), &OFTEN].concat());
+        let home = home.path();
+        let run = [&["run", name], shortened(name), &OFTEN].concat();
         let began = Instant::now();
         exits(0, home, &[&run[..], &["--threads", "1", "--out", "whole"]].concat());
         let took: Duration = began.elapsed();

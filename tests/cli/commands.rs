@@ -35,10 +35,8 @@ fn a_first_run_needs_nothing_and_never_overwrites() {
 #[test]
 fn the_stored_scenario_repeats_the_run_from_any_folder() {
     let home = tempfile::tempdir().unwrap();
-    let (home, rows) = (
-        home.path(),
-        (0..200).map(|n| format!("{},{},{}\n", n % 7, n % 4, ["even", "odd"][n % 2])),
-    );
+    let home = home.path();
+    let rows = (0..200).map(|n| format!("{},{},{}\n", n % 7, n % 4, ["even", "odd"][n % 2]));
     fs::create_dir(home.join("study")).unwrap();
     fs::write(home.join("study/rows.csv"), "a,b,label\n".to_owned() + &rows.collect::<String>())
         .unwrap();

@@ -161,7 +161,8 @@ fn time_and_energy_to_a_target_are_those_of_a_run_that_stops_there() {
     let desk = Desk::new();
     desk.run(0, "sweep --set stop.rounds=10 --set expect=[] --target 0.7 --out s", &[]);
     desk.run(0, "run --set expect=[] --set stop.when=federation.accuracy>=0.7 --out r", &[]);
-    let (row, logged) = (&desk.rows("s/runs.csv")[0], desk.rows("r/metrics.csv"));
+    let row = &desk.rows("s/runs.csv")[0];
+    let logged = desk.rows("r/metrics.csv");
     let met = |row: &&Row| row["metric"] == "federation.accuracy" && number(row, "value") >= 0.7;
     assert_eq!(number(row, "time_to_target_s"), number(logged.iter().find(met).unwrap(), "time_s"));
     let stopped = desk.json("r/summary.json")["metrics"]["devices.energy_j"].as_f64().unwrap();

@@ -33,7 +33,8 @@ fn a_trace_holds_what_its_filters_ask_for_and_changes_nothing() {
     let ends = |end: &'static str| -> BTreeMap<_, _> {
         entries().filter(|it| it[end] == true).map(|it| (it["bind_id"].as_u64(), it)).collect()
     };
-    let (sent, received) = (ends("flow_out"), ends("flow_in"));
+    let sent = ends("flow_out");
+    let received = ends("flow_in");
     assert!(!sent.is_empty() && sent.keys().eq(received.keys()));
     for (sent, received) in sent.values().zip(received.values()) {
         assert!(sent["ts"].as_f64() < received["ts"].as_f64());

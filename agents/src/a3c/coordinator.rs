@@ -74,7 +74,8 @@ impl<E: Environment> Agent for Coordinator<E> {
         let Effort { updates, staleness, episodes: finished, score: earned } = effort;
         cx.record(STEPS, (steps - before.steps) as f64);
         cx.record(UPDATES, updates as f64);
-        let (updates, staleness) = (before.updates + updates, before.staleness + staleness);
+        let updates = before.updates + updates;
+        let staleness = before.staleness + staleness;
         cx.record(STALENESS, staleness as f64 / updates as f64);
         cx.record(SCORE, score);
         if finished > 0 {

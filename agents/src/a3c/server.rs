@@ -109,7 +109,8 @@ impl<H: Handle> Training<H> {
             let advice = "lower the learning rate, or see that rewards and observations are finite";
             return cx.fail("divergence", format!("A3C's weights are no longer finite; {advice}"));
         }
-        let (policy, effort) = (Shared::new(policy), std::mem::take(&mut self.effort));
+        let policy = Shared::new(policy);
+        let effort = std::mem::take(&mut self.effort);
         cx.send(self.reply, Trained { course: self.number, policy, steps: self.steps, effort });
     }
 }
@@ -133,7 +134,8 @@ impl<H: Handle> Server<H> {
         else {
             return;
         };
-        (training.until, training.reply) = (training.until.max(order.until), order.reply);
+        training.until = training.until.max(order.until);
+        training.reply = order.reply;
         if training.is_paused() { training.report(cx) } else { self.dispatch(cx) }
     }
 

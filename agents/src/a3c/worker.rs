@@ -53,7 +53,8 @@ impl<H: Handle> Job for Explore<H> {
     type Output = (Rollout, Local<Option<EpisodeOf<H>>>);
 
     fn run(&self) -> Self::Output {
-        let (Setup { environment, scorer, rule }, rng) = (&*self.setup, &mut self.rng.clone());
+        let Setup { environment, scorer, rule } = &*self.setup;
+        let rng = &mut self.rng.clone();
         let mut episode = self.episode.clone().unwrap_or_else(|| Episode::new(&**environment, rng));
         let rollout = rule.roll_out(&**environment, &mut episode, scorer, &self.weights, rng);
         (rollout, Local(Some(episode)))

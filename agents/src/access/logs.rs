@@ -45,7 +45,8 @@ impl Logs {
                 state: State { slot: slot + 1, sensors: vec![Sensor::default(); self.sensors] },
                 logged: vec![false; self.sensors],
             });
-            (seen.state.sensors[sensor], seen.logged[sensor]) = (entry, true);
+            seen.state.sensors[sensor] = entry;
+            seen.logged[sensor] = true;
         }
     }
 

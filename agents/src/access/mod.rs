@@ -46,7 +46,8 @@ const MULTIPLY_ADDS_PER_CYCLE: f64 = 8.0;
 fn build(stage: &mut Stage) -> Result<(), Problem> {
     let settings: &Settings = stage.settings();
     let (layout, tables) = settings.system()?;
-    let (slot, count) = (settings.slot.time(), layout.sensors());
+    let slot = settings.slot.time();
+    let count = layout.sensors();
     let link = settings.link()?;
     let disconnected = settings.disconnected(&layout)?;
     let planning_cycles = planning_cycles(settings, &layout, &tables)?;
@@ -69,9 +70,12 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         station,
         ledger,
     });
-    let (log_every, seed) = (settings.monitoring.window as u64, cast.seed());
+    let log_every = settings.monitoring.window as u64;
+    let seed = cast.seed();
     let plant = cast.fix(Plant { layout, tables, slot, log_every, seed, sensors, station, twin });
-    let (for_sensors, for_station, for_twin) = (plant.clone(), plant.clone(), setup.clone());
+    let for_sensors = plant.clone();
+    let for_station = plant.clone();
+    let for_twin = setup.clone();
     cast.add(sensor_nodes, move |index| Sensor::new(for_sensors.clone(), index));
     cast.add(station_node, move |_| Station::new(for_station.clone()));
     cast.add(twin_node, move |_| Twin::new(for_twin.clone()));

@@ -33,7 +33,8 @@ impl Job for Planning {
     fn run(&self) -> Solution {
         const DRAWS: usize = 40;
         const SLOTS: usize = 1_000;
-        let (layout, settings) = (&self.setup.layout, &self.setup.settings);
+        let layout = &self.setup.layout;
+        let settings = &self.setup.settings;
         let train = |belief: Belief| {
             AccessGame::new(layout, &belief, settings.frame, settings.reward)
                 .train(&settings.coma, &mut self.rng.clone())
@@ -84,7 +85,8 @@ impl Job for Forecasting {
     fn run(&self) -> Forecast {
         let prediction = self.setup.settings.prediction;
         let forecast = |belief: &Belief, policy: &Policy| {
-            let (layout, rng) = (&self.setup.layout, &mut self.rng.clone());
+            let layout = &self.setup.layout;
+            let rng = &mut self.rng.clone();
             forecast_overflows(
                 layout,
                 belief,

@@ -82,8 +82,8 @@ impl Report {
     }
 
     fn policy(&self, policy: &Policy) -> Figure {
-        let (sensors, frame) =
-            (0..self.plant.layout.sensors().min(SHOWN), 0..policy.frame().min(SHOWN) as u64);
+        let sensors = 0..self.plant.layout.sensors().min(SHOWN);
+        let frame = 0..policy.frame().min(SHOWN) as u64;
         let fresh = Sensor { queued: 1, arrived: true, ..Sensor::default() };
         let cells = sensors.clone().flat_map(|index| {
             frame.clone().map(move |slot| {

@@ -41,8 +41,16 @@ impl Sensor {
         let arrivals =
             random::stream(plant.seed, "access arrivals", plant.layout.cluster_of(index) as u64);
         let decisions = random::stream(plant.seed, "access decisions", index as u64);
-        let (state, traffic) = Default::default();
-        Sensor { plant, state, slot: 0, sent: None, traffic, arrivals, decisions, log: Vec::new() }
+        Sensor {
+            plant,
+            state: Default::default(),
+            slot: 0,
+            sent: None,
+            traffic: Default::default(),
+            arrivals,
+            decisions,
+            log: Vec::new(),
+        }
     }
 
     /// Moves on by a slot, and says whether a packet arrived in it.
@@ -65,8 +73,8 @@ impl Sensor {
             self.log.push(self.state);
             let deployed = cx.disk().is_some();
             if !deployed || self.slot.is_multiple_of(self.plant.log_every) {
-                let (first, entries) =
-                    (self.slot - self.log.len() as u64, std::mem::take(&mut self.log));
+                let first = self.slot - self.log.len() as u64;
+                let entries = std::mem::take(&mut self.log);
                 cx.fact(Fact::Lived { sensor, first, entries: entries.clone() });
                 cx.send(self.plant.twin, ToTwin::Log { first, entries, deployed });
             }

@@ -217,7 +217,8 @@ pub enum WhatIf {
 impl Settings {
     /// The link of every node, if the length of a slot suits both it and the clock.
     pub(super) fn link(&self) -> Result<Link, Problem> {
-        let (slot, latency) = (self.slot.time(), self.latency.time().max(Link::FLOOR));
+        let slot = self.slot.time();
+        let latency = self.latency.time().max(Link::FLOOR);
         if latency * 3.0 >= slot {
             let message = format!("a slot of {slot} is too short for a latency of {latency}");
             return Err(Problem::new("access.slot", message).help(
@@ -244,7 +245,8 @@ impl Settings {
 
     /// The system that the settings describe.
     pub(super) fn system(&self) -> Result<(Layout, Tables), Problem> {
-        let (mut sources, mut entries) = (Vec::new(), Vec::new());
+        let mut sources = Vec::new();
+        let mut entries = Vec::new();
         for (entry, cluster) in self.clusters.iter().enumerate() {
             let arrivals = match (&cluster.arrivals, &cluster.markov) {
                 (None, None) => vec![vec![0.2, 0.4, 0.4, 0.0]],

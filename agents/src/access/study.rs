@@ -19,15 +19,16 @@ pub(super) struct MeanRoc {
 pub(super) fn mean_curves(plant: &Plant, settings: &Settings, disconnected: usize) -> [MeanRoc; 2] {
     const WINDOWS: usize = 60;
     const POINTS: usize = 50;
-    let (layout, monitoring) = (&plant.layout, settings.monitoring);
+    let layout = &plant.layout;
+    let monitoring = settings.monitoring;
     let cluster = &layout.clusters()[layout.cluster_of(disconnected)];
     let mut healthy = Windows::new(cluster, &plant.tables, None);
     let mut faulty =
         Windows::new(cluster, &plant.tables, Some(disconnected - cluster.sensors.start));
     let points = || (0..=POINTS).map(|step| (step as f64 / POINTS as f64, 0.0)).collect();
     let mut means = [(); 2].map(|()| MeanRoc { auc: 0.0, points: points() });
-    let (rng, share) =
-        (&mut random::stream(plant.seed, "access study", 0), 1.0 / monitoring.data_sets as f64);
+    let rng = &mut random::stream(plant.seed, "access study", 0);
+    let share = 1.0 / monitoring.data_sets as f64;
     for _ in 0..monitoring.data_sets {
         let mut posterior = Posterior::prior(layout, settings.prior);
         healthy.draw(settings.observed_slots, rng).iter().for_each(|&cell| posterior.observe(cell));

@@ -164,7 +164,8 @@ impl Twin {
         if cx.disk().deployment.is_some() {
             cx.send(self.setup.station, ToStation::Enough);
         } else if slot >= self.next_heard && self.heard < self.setup.settings.observed_slots {
-            (self.heard, self.next_heard) = (self.heard + 1, slot + 1);
+            self.heard = self.heard + 1;
+            self.next_heard = slot + 1;
             if senders > 0 {
                 self.posterior.observe(Cell {
                     row: self.setup.layout.reception_row(senders),
@@ -179,14 +180,16 @@ impl Twin {
         let Setup { layout, settings, .. } = &*self.setup;
         let remaining = settings.observed_slots.saturating_sub(self.closed);
         if remaining == 0 && self.planning.is_none() {
-            let (setup, posterior, rng) =
-                (self.setup.clone(), self.posterior.clone(), cx.rng("planning"));
+            let setup = self.setup.clone();
+            let posterior = self.posterior.clone();
+            let rng = cx.rng("planning");
             self.planning = Some(cx.compute(Planning { setup, posterior, rng }));
             let done = self.setup.cpu.run(self.setup.planning_cycles, cx);
             cx.after(done, ToTwin::Planned);
         } else if remaining > 1 && settings.collection == Collection::Informed {
             // The slot after the latest log is already running, so the choice is for the next.
-            let (from, rng) = (&self.latest.state, &mut cx.rng("probe"));
+            let from = &self.latest.state;
+            let rng = &mut cx.rng("probe");
             self.probe = most_informative_probability(
                 layout,
                 &self.posterior,
@@ -213,7 +216,8 @@ impl Twin {
         cx.fact(Fact::Deployed { from, solution: solution.clone() });
         cx.mark("policy deployed");
         if let Some(ledger) = self.setup.ledger {
-            let (name, digest) = ("access policy".into(), Digest::of_value(&solution.policy));
+            let name = "access policy".into();
+            let digest = Digest::of_value(&solution.policy);
             ledger.submit(Transaction::Record { name, number: from, digest }, cx);
         }
         cx.sync().deployment = Some(Deployment { solution, policy, from });
@@ -221,12 +225,14 @@ impl Twin {
 
     /// Scores each cluster's arrivals, a window at a time.
     fn watch(&mut self, before: &Seen, cx: &mut Context<Self>) {
-        let (clusters, monitoring) = (self.setup.layout.clusters(), self.setup.settings.monitoring);
+        let clusters = self.setup.layout.clusters();
+        let monitoring = self.setup.settings.monitoring;
         if cx.disk().alarms.is_empty() {
             if self.closed >= monitoring.baseline_slots {
                 let rng = &mut cx.rng("threshold");
                 let alarms = clusters.iter().map(|cluster| {
-                    let (posterior, rate) = (&self.posterior, monitoring.false_alarm_rate);
+                    let posterior = &self.posterior;
+                    let rate = monitoring.false_alarm_rate;
                     (
                         Scorer::new(posterior, cluster),
                         Scorer::threshold(posterior, cluster, monitoring.window, rate, rng),
@@ -244,7 +250,8 @@ impl Twin {
             }
             if cells.len() == monitoring.window {
                 let (scorer, threshold) = &cx.disk().alarms[number];
-                let (score, threshold) = (scorer.score(cells).bayesian, *threshold);
+                let score = scorer.score(cells).bayesian;
+                let threshold = *threshold;
                 let window =
                     Window { at: cx.now(), cluster: number, end: state.slot, score, threshold };
                 if window.alerts() {
@@ -258,7 +265,8 @@ impl Twin {
 
     /// Checks the open forecasts against the latest slot, and now and then makes a new one.
     fn predict(&mut self, before: &Seen, deployment: &Deployment, cx: &mut Context<Self>) {
-        let (state, prediction) = (&self.latest.state, self.setup.settings.prediction);
+        let state = &self.latest.state;
+        let prediction = self.setup.settings.prediction;
         if !self.latest.is_complete() || state.slot != before.state.slot + 1 {
             return self.forecasts.clear();
         }
@@ -274,8 +282,9 @@ impl Twin {
             overflows.len() < prediction.horizon
         });
         if state.slot >= deployment.from && state.slot.is_multiple_of(prediction.every) {
-            let (setup, solution, rng) =
-                (self.setup.clone(), deployment.solution.clone(), cx.rng("forecast"));
+            let setup = self.setup.clone();
+            let solution = deployment.solution.clone();
+            let rng = cx.rng("forecast");
             self.forecasts.push((
                 cx.compute(Forecasting { setup, solution, from: state.clone(), rng }),
                 Vec::new(),
@@ -284,8 +293,8 @@ impl Twin {
     }
 
     fn keep_time(&self, deployment: &Deployment, cx: &mut Context<Self>) {
-        let (slots, run) =
-            (self.setup.settings.slots, self.latest.state.slot.saturating_sub(deployment.from));
+        let slots = self.setup.settings.slots;
+        let run = self.latest.state.slot.saturating_sub(deployment.from);
         if run == slots || run.is_multiple_of(100) {
             cx.record(SLOTS, run as f64);
         }

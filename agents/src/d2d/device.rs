@@ -71,7 +71,8 @@ impl Agent for Device {
         self.enter(State::Scanning(cx.now() + self.setup.settings.scan.time()), cx);
         self.learner.due = cx.now() + self.setup.scored.start * 0.5;
         self.check_coverage(cx);
-        let (settings, mut rng) = (&self.setup.settings, cx.rng("d2d phase"));
+        let settings = &self.setup.settings;
+        let mut rng = cx.rng("d2d phase");
         cx.after(settings.reading_every.time() * rng.random(), ToDevice::Read);
         if settings.packet_every.get() > 0.0 {
             cx.after(settings.packet_every.time() * rng.random(), ToDevice::SendPacket);
@@ -97,15 +98,14 @@ impl Agent for Device {
 
 impl Device {
     pub fn new(setup: Fixed<Setup>) -> Self {
-        let (transceiver, hindsight, learner) = Default::default();
         let table = Table::new(setup.settings.links);
         Device {
             setup,
             state: State::Scanning(Time::ZERO),
             table,
-            transceiver,
-            hindsight,
-            learner,
+            transceiver: Default::default(),
+            hindsight: Default::default(),
+            learner: Default::default(),
             advertised: None,
         }
     }
@@ -156,8 +156,8 @@ impl Device {
             (Some(cell), State::Covered(_)) => self.state = State::Covered(cell),
             (Some(cell), _) => {
                 self.enter(State::Covered(cell), cx);
-                (self.table, self.hindsight) =
-                    (Table::new(self.setup.settings.links), Hindsight::default());
+                self.table = Table::new(self.setup.settings.links);
+                self.hindsight = Hindsight::default();
             }
             (None, State::Covered(_)) => self.lose_link(cx),
             (None, _) => {}
@@ -179,7 +179,9 @@ impl Device {
     }
 
     fn read(&mut self, cx: &mut Context<Self>) {
-        let (setup, now, me) = (self.setup.clone(), cx.now(), cx.id());
+        let setup = self.setup.clone();
+        let now = cx.now();
+        let me = cx.id();
         cx.after(setup.settings.reading_every.time(), ToDevice::Read);
         self.check_coverage(cx);
         if let State::Covered(_) = self.state {
@@ -202,8 +204,8 @@ impl Device {
             }
             _ => {}
         }
-        let (candidates, before) =
-            (self.table.candidates(*cx.disk(), self.parent()), self.partner());
+        let candidates = self.table.candidates(*cx.disk(), self.parent());
+        let before = self.partner();
         let free = match self.state {
             State::Scanning(until) => until <= now,
             state => matches!(state, State::Linked(..)),
@@ -246,7 +248,10 @@ impl Device {
     }
 
     fn hear(&mut self, message: Air, cx: &mut Context<Self>) {
-        let (setup, sender, now, me) = (self.setup.clone(), cx.sender(), cx.now(), cx.id());
+        let setup = self.setup.clone();
+        let sender = cx.sender();
+        let now = cx.now();
+        let me = cx.id();
         match (message, self.state) {
             (Air::Advert(_), State::Covered(_)) => {}
             (Air::Advert(offer), state) => {

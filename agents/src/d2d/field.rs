@@ -35,7 +35,8 @@ pub(super) enum Ground {
 
 impl Field {
     pub fn build(stage: &Stage) -> Result<Self, Problem> {
-        let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
+        let settings: &Settings = stage.settings();
+        let fleet = Fleet::of(stage);
         let (ground, devices, edges) = match (&settings.trace, stage.get::<Fixed<Terrain>>()) {
             (Some(_), Some(_)) => {
                 return Err(Problem::new(
@@ -92,7 +93,8 @@ impl Field {
             let dbm = playback.recording.at(edge, now.secs(), self.stale_s);
             return dbm.filter(|&dbm| dbm >= self.sensitivity_dbm);
         }
-        let (here, there) = (self.place(a, now)?, self.place(b, now)?);
+        let here = self.place(a, now)?;
+        let there = self.place(b, now)?;
         self.devices.reaches(here, there).then(|| self.modelled((a, here), (b, there), now))?
     }
 
@@ -125,8 +127,9 @@ impl Field {
 
 /// The ground with its devices' tracks and its servers' places.
 fn draw(settings: &Settings, fleet: &Fleet, stage: &Stage) -> (Ground, Vec<Track>, Vec<Point>) {
-    let (spacing_m, servers, movers) =
-        (settings.spacing.get(), fleet.edges.count(), fleet.devices.count());
+    let spacing_m = settings.spacing.get();
+    let servers = fleet.edges.count();
+    let movers = fleet.devices.count();
     let rng = |device| stage.cast.rng("d2d track", device);
     match settings.layout {
         Layout::Walk => {

@@ -78,8 +78,8 @@ impl Agent for Gateway {
                 cx.fact(Fact::Delivered { device, sent });
             }
             ToGateway::Advertise => {
-                let (route, every) =
-                    (self.route(cx.now()), self.setup.settings.advert_every.time());
+                let route = self.route(cx.now());
+                let every = self.setup.settings.advert_every.time();
                 link::advertise(&self.setup, route, cx);
                 let next = Time::from_nanos((route.sequence + 1) * every.nanos());
                 cx.after(next - cx.now(), ToGateway::Advertise);
@@ -169,7 +169,8 @@ impl Gateway {
 
     /// The device may have come into a cell meanwhile, which leaves no trail.
     fn give_up(&mut self, device: AgentId, cx: &mut Context<Self>) {
-        let (patience, now) = (self.patience(), cx.now());
+        let patience = self.patience();
+        let now = cx.now();
         let Some(waiting) = self.unrouted.get_mut(&device) else { return };
         let Some((_, parcel)) = waiting.pop_front_if(|first| first.0 + patience <= now) else {
             return;

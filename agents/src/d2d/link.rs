@@ -197,7 +197,8 @@ impl Transceiver {
         let Some(flight) = self.flight.take_if(|flight| flight.number == number) else {
             return false;
         };
-        let (upward, to_parent) = (matches!(flight.load, Load::Up(..)), parent == Some(flight.to));
+        let upward = matches!(flight.load, Load::Up(..));
+        let to_parent = parent == Some(flight.to);
         if flight.attempts < ATTEMPTS && (to_parent || !upward) {
             self.attempt(setup, flight, cx);
             return false;

@@ -94,7 +94,8 @@ impl Setup {
 }
 
 fn build(stage: &mut Stage) -> Result<(), Problem> {
-    let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
+    let settings: &Settings = stage.settings();
+    let fleet = Fleet::of(stage);
     settings.check()?;
     if fleet.devices.count() > MOST_DEVICES {
         return Err(Problem::new(
@@ -135,7 +136,8 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         radio,
     };
     let setup = cast.fix(setup);
-    let (for_devices, for_gateways) = (setup.clone(), setup.clone());
+    let for_devices = setup.clone();
+    let for_gateways = setup.clone();
     cast.add(fleet.devices, move |_| Device::new(for_devices.clone()));
     cast.add(fleet.edges, move |_| Gateway::new(for_gateways.clone()));
     cast.monitor(recorder::Recorder::new(fleet.devices));

@@ -231,7 +231,8 @@ impl Default for Lmk {
 
 impl Settings {
     pub(super) fn check(&self) -> Result<(), Problem> {
-        let (signal, packet_s) = (&self.signal, self.packet_every.get());
+        let signal = &self.signal;
+        let packet_s = self.packet_every.get();
         let rules = [
             ("reading_every", (0.01..=1.0).contains(&self.reading_every.get()), "10 ms to 1 s"),
             (

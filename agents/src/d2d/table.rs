@@ -97,7 +97,8 @@ impl Table {
         measure: impl FnOnce() -> Option<f32>,
     ) {
         if let Some(known) = self.slots.iter_mut().flatten().find(|known| known.id == id) {
-            (known.route, known.heard) = (known.route.max(route), now);
+            known.route = known.route.max(route);
+            known.heard = now;
             return;
         }
         let Some(level) = measure() else { return };

@@ -48,7 +48,8 @@ impl Playback {
             });
             files.collect()
         };
-        let (train, test) = (load("train", &trace.train)?, load("test", &trace.test)?);
+        let train = load("train", &trace.train)?;
+        let test = load("test", &trace.test)?;
         let all = || train.iter().chain(&test);
         let Groups { ids, names } =
             Groups::of(all().flat_map(|file| &file.nodes).map(String::as_str));
@@ -105,8 +106,8 @@ impl Playback {
 }
 
 fn read(path: &Path, trace: &Trace, key: &str) -> Result<Rows, Problem> {
-    let (file, bad) =
-        (path.display(), |error: edgetwin_learn::data::Error| Problem::new(key, error.message));
+    let file = path.display();
+    let bad = |error: edgetwin_learn::data::Error| Problem::new(key, error.message);
     let table = Table::read(path).map_err(bad)?;
     let column = |setting: &str, given: &Option<Column>, usual: &[&str]| {
         let problem = |message| Problem::new(format!("d2d.trace.{setting}"), message);

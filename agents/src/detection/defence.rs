@@ -14,7 +14,8 @@ use crate::scenario::Results;
 const POINTS: f64 = 120.0;
 
 pub fn report(setup: &Setup, simulation: &Simulation, results: &mut Results) {
-    let (recorder, traffic) = (simulation.monitor::<Recorder>(), setup.settings.traffic);
+    let recorder = simulation.monitor::<Recorder>();
+    let traffic = setup.settings.traffic;
     // Flows sent after this had no time to miss their deadline.
     let end = simulation.now() - traffic.deadline.time();
     let intruders = recorder.histories.iter().filter(|device| device.attacked.is_some());
@@ -41,7 +42,8 @@ pub fn report(setup: &Setup, simulation: &Simulation, results: &mut Results) {
     let waits =
         intruders.filter_map(|device| Some((device.quarantined? - device.attacked?).secs()));
     let wait_s = Sample::of(&waits.collect::<Vec<_>>()).map(|waits| waits.mean);
-    let (caught, wrongful) = (verdicts.recall(), verdicts.false_alarm_rate());
+    let caught = verdicts.recall();
+    let wrongful = verdicts.false_alarm_rate();
     metrics::record(
         results,
         [(CAUGHT, caught), (WRONGFUL, wrongful), (TIME_TO_QUARANTINE, wait_s)],

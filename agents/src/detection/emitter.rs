@@ -27,7 +27,9 @@ impl Agent for Emitter {
 
     fn handle(&mut self, (): (), cx: &mut Context<Self>) {
         let Setup { settings, corpus, fleet, keys, servers, .. } = &*self.0;
-        let (traffic, device, mut rng) = (settings.traffic, cx.index(), cx.rng("flows"));
+        let traffic = settings.traffic;
+        let device = cx.index();
+        let mut rng = cx.rng("flows");
         let attack = cx.misbehaviour::<Intrusion>().is_some();
         let (rows, size, interval_s) = if attack {
             let interval_s = traffic.attack_interval_s(fleet.device_link(device).up_bps);

@@ -50,7 +50,8 @@ impl Scored<'_> {
 }
 
 pub fn report(setup: &Setup, detector: &Detector, results: &mut Results) {
-    let (corpus, test) = (&setup.corpus, &setup.corpus.split.test);
+    let corpus = &setup.corpus;
+    let test = &setup.corpus.split.test;
     let rows = Vec::from_iter(0..test.len() as u32);
     let scores = over_rows(test, &rows, |inputs| detector.score(&setup.networks, inputs));
     let scored = Scored { corpus, scores };
@@ -112,7 +113,8 @@ fn roc_chart(scored: &Scored, stages: &[(&str, StageScore)], in_use: Confusion) 
 }
 
 fn recall(scored: &Scored, stages: &[(&str, StageScore)]) -> Figure {
-    let (Corpus { kinds, trained_on, .. }, counts) = (scored.corpus, scored.corpus.kinds.counts());
+    let Corpus { kinds, trained_on, .. } = scored.corpus;
+    let counts = scored.corpus.kinds.counts();
     let is_attack = |&kind: &usize| counts[kind] > 0 && !scored.corpus.harmless[kind];
     let mut shown: Vec<usize> = (0..counts.len()).filter(is_attack).collect();
     shown.sort_by_key(|&kind| std::cmp::Reverse(counts[kind]));

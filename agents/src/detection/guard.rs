@@ -44,8 +44,12 @@ pub struct Guard {
 
 impl Guard {
     pub fn new(setup: Fixed<Setup>) -> Self {
-        let (flagged, submitted, committed) = Default::default();
-        Guard { setup, flagged, submitted, committed }
+        Guard {
+            setup,
+            flagged: Default::default(),
+            submitted: Default::default(),
+            committed: Default::default(),
+        }
     }
 
     pub fn start(&mut self, cx: &mut Context<Server>) {
@@ -115,7 +119,8 @@ impl Guard {
     }
 
     fn is_proven(&self, alert: &Alert, records: &Records) -> bool {
-        let (standard, keys) = (self.setup.standard(), &self.setup.keys);
+        let standard = self.setup.standard();
+        let keys = &self.setup.keys;
         records.release.as_ref().is_some_and(|release| {
             alert.is_proven(standard, keys, |flow| self.setup.flags(release, flow))
         })

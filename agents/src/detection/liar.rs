@@ -39,7 +39,8 @@ impl Liar {
     fn frame(&self, setup: &Setup, cx: &mut Context<Server>) {
         let hoards = self.hoards.iter().filter(|(_, hoard)| !hoard.is_empty());
         let Some((&device, picked)) = hoards.choose(&mut cx.rng("victim")) else { return };
-        let (sample, needed) = (&picked[0], setup.settings.evidence);
+        let sample = &picked[0];
+        let needed = setup.settings.evidence;
         let repeated = vec![sample.clone(); needed];
         let renumber = |number| sample.forge(Flow { number, ..Flow::clone(sample) });
         let forged = (0..needed as u64).map(renumber).collect();

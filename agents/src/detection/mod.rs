@@ -61,7 +61,8 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     setup.corpus.split.warnings.iter().for_each(|warning| stage.warn(warning));
     let setup = stage.cast.fix(setup);
     let Fleet { devices, edges, .. } = setup.fleet;
-    let (for_devices, for_edges) = (setup.clone(), setup.clone());
+    let for_devices = setup.clone();
+    let for_edges = setup.clone();
     stage.cast.add(devices, move |_| Emitter(for_devices.clone()));
     stage.cast.add(edges, move |_| Server::new(for_edges.clone()));
     stage.cast.monitor(Recorder::new(devices, setup.settings.traffic.deadline.time()));
@@ -84,11 +85,13 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
 }
 
 fn prepare(stage: &mut Stage) -> Result<Setup, Problem> {
-    let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
+    let settings: &Settings = stage.settings();
+    let fleet = Fleet::of(stage);
     let has_federation = stage.scenario.section::<federation::Settings>().is_some();
     settings.check(fleet.edges.count(), has_federation)?;
     let corpus = Corpus::load(settings, stage)?;
-    let (seed, stop) = (stage.cast.seed(), &stage.scenario.header.stop);
+    let seed = stage.cast.seed();
+    let stop = &stage.scenario.header.stop;
     let finish_at = if stop.time.is_some() { Time::NEVER } else { USUAL_LENGTH };
     let trainer = (settings.detector != DetectorKind::None).then(|| {
         let cloud = fleet.cloud_node(stage);
@@ -114,7 +117,8 @@ fn prepare(stage: &mut Stage) -> Result<Setup, Problem> {
 
 /// Adds the trainer, and has the servers follow the ledger's alerts.
 fn defend(setup: &Fixed<Setup>, stage: &mut Stage) {
-    let (Fleet { devices, edges, .. }, for_cloud) = (setup.fleet, setup.clone());
+    let Fleet { devices, edges, .. } = setup.fleet;
+    let for_cloud = setup.clone();
     let cloud = setup.fleet.cloud_node(stage);
     stage.cast.add(cloud, move |_| Trainer::new(for_cloud.clone()));
     if setup.settings.trained_by == TrainedBy::Federation {
@@ -136,7 +140,8 @@ fn defend(setup: &Fixed<Setup>, stage: &mut Stage) {
 }
 
 fn describe(Setup { settings, corpus, liars, .. }: &Setup, stage: &mut Stage) {
-    let (train, test) = (&corpus.split.train, &corpus.split.test);
+    let train = &corpus.split.train;
+    let test = &corpus.split.test;
     stage.describe(format!(
         "{} training and {} test {} of {} inputs, harmless if labelled `{}`",
         train.len(),

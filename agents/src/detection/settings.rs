@@ -160,7 +160,8 @@ impl Settings {
             Err(Problem::new(format!("detection.{key}"), message).help(help))
         };
         let Settings { evidence, window, traffic, .. } = self;
-        let (liars, federated) = (self.liars(edges), self.trained_by == TrainedBy::Federation);
+        let liars = self.liars(edges);
+        let federated = self.trained_by == TrainedBy::Federation;
         if *evidence as u64 > *window {
             let message = format!("{evidence} flows do not fit in a window of {window}");
             refuse("evidence", &message, "lower it, or raise detection.window")

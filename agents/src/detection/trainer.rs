@@ -106,7 +106,8 @@ impl Trainer {
         let Some(release) = newer else { return };
         let is_done = self.calibrated.replace(release.version) == Some(release.version);
         let operations = if is_done { 0.0 } else { Assemble::operations(&self.setup) };
-        let (takes, server) = (book(self.setup.fleet.cloud_cpu(), operations, cx), cx.sender());
+        let takes = book(self.setup.fleet.cloud_cpu(), operations, cx);
+        let server = cx.sender();
         cx.after(takes, ToTrainer::Calibrated(server, release));
     }
 }

@@ -45,7 +45,8 @@ impl Job for LearnNormal {
 
     fn run(&self) -> Option<Anomaly> {
         let Setup { settings, corpus, networks, seed, .. } = &*self.0;
-        let (network, data) = (networks.autoencoder.as_ref()?, &corpus.split.train);
+        let network = networks.autoencoder.as_ref()?;
+        let data = &corpus.split.train;
         let rng = &mut random::stream(*seed, "autoencoder", 0);
         let mut parameters = network.init(rng);
         let training = adam(settings.anomaly_epochs, Objective::Reconstruction);
@@ -77,12 +78,14 @@ impl Job for LearnAttacks {
 
     fn run(&self) -> Vec<f32> {
         let Setup { settings, corpus, networks, seed, .. } = &*self.0;
-        let (network, data) = (&networks.classifier, &corpus.split.train);
+        let network = &networks.classifier;
+        let data = &corpus.split.train;
         let rng = &mut random::stream(*seed, "classifier", 0);
         if settings.detector == DetectorKind::Drl {
             return learn_by_reward(network, data, settings.epochs, rng);
         }
-        let (mut parameters, rows) = (network.init(rng), Vec::from_iter(0..data.len() as u32));
+        let mut parameters = network.init(rng);
+        let rows = Vec::from_iter(0..data.len() as u32);
         adam(settings.epochs, Objective::Targets).train(network, &mut parameters, data, &rows, rng);
         parameters
     }
@@ -90,7 +93,8 @@ impl Job for LearnAttacks {
 
 /// A DQN whose state is a flow and whose action is to flag it or not. It sees only rewards.
 fn learn_by_reward(network: &Network, data: &Dataset, epochs: usize, rng: &mut Stream) -> Vec<f32> {
-    let (labels, steps) = (data.labels().expect("a corpus has classes"), epochs * data.len());
+    let labels = data.labels().expect("a corpus has classes");
+    let steps = epochs * data.len();
     let settings = DqnSettings {
         // A verdict has no bearing on which flow comes next.
         discount: 0.01,
@@ -106,8 +110,10 @@ fn learn_by_reward(network: &Network, data: &Dataset, epochs: usize, rng: &mut S
         target_every: 250,
     };
     let policy = Policy { scorer: network.clone().into(), weights: network.init(rng) };
-    let (mut agent, mut rows) = (Dqn::new(policy, settings), Vec::from_iter(0..data.len() as u32));
-    let (mut flow, mut next) = (Vec::new(), Vec::new());
+    let mut agent = Dqn::new(policy, settings);
+    let mut rows = Vec::from_iter(0..data.len() as u32);
+    let mut flow = Vec::new();
+    let mut next = Vec::new();
     for epoch in 0..epochs {
         let penalty = false_alarm_penalty(epoch, epochs);
         rows.shuffle(rng);

@@ -46,7 +46,8 @@ pub struct Figure {
 impl Figure {
     /// A figure with no caption.
     pub fn new(section: impl ToString, title: impl ToString, content: impl Into<Content>) -> Self {
-        let (section, title) = (section.to_string(), title.to_string());
+        let section = section.to_string();
+        let title = title.to_string();
         Self { section, title, caption: String::new(), content: content.into() }
     }
 

@@ -104,19 +104,27 @@ impl Agent for Client {
 
     fn waiting_for(&self) -> Option<String> {
         let (_, oldest) = self.open.first_key_value()?;
-        let (witnesses, kind) = (self.setup.rules.witnesses(), oldest.request.transaction.kind());
+        let witnesses = self.setup.rules.witnesses();
+        let kind = oldest.request.transaction.kind();
         Some(format!("{witnesses} ledger replicas to confirm its {kind}"))
     }
 }
 
 impl Client {
     pub fn new(setup: Fixed<Setup>, subscriptions: Fixed<Vec<Subscription>>) -> Self {
-        let (view, queue, open, feed) = Default::default();
-        Self { setup, subscriptions, view, queue, open, feed }
+        Self {
+            setup,
+            subscriptions,
+            view: Default::default(),
+            queue: Default::default(),
+            open: Default::default(),
+            feed: Default::default(),
+        }
     }
 
     fn open_queued(&mut self, cx: &mut Context<Self>) {
-        let (rules, client) = (&self.setup.rules, cx.id().number());
+        let rules = &self.setup.rules;
+        let client = cx.id().number();
         let floor = self.open.first_key_value().map_or(*cx.disk(), |(number, _)| *number);
         while *cx.disk() < floor + SPAN
             && let Some((submit, since)) = self.queue.pop_front()
@@ -188,7 +196,8 @@ impl Client {
         self.feed.hear(replica, notice, self.setup.rules.witnesses());
         while let Some((position, entry)) = self.feed.next_agreed() {
             cx.fact(Fact::Notified(position, entry.digest()));
-            let (Entry { height, client, transaction }, index) = (entry, cx.index());
+            let Entry { height, client, transaction } = entry;
+            let index = cx.index();
             let Some(submitter) = self.setup.client(client).map(Address::id) else { continue };
             for Subscription { kind, parts, count } in self.subscriptions.iter() {
                 if *kind == transaction.kind() && index < *count {

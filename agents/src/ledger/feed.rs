@@ -31,7 +31,8 @@ impl Feed {
         for (position, entry) in
             (notice.from..u64::MAX).zip(notice.entries).filter(|(at, _)| wanted.contains(at))
         {
-            let (heard, digest) = (self.heard.entry(position).or_default(), entry.digest());
+            let heard = self.heard.entry(position).or_default();
+            let digest = entry.digest();
             heard.by.insert(replica, digest);
             if heard.by.values().filter(|other| **other == digest).count() >= witnesses {
                 heard.agreed = Some(entry);

@@ -170,8 +170,8 @@ impl Invariants {
     }
 
     fn agreement(&mut self, replica: AgentId, block: &Certified) -> Result<(), Violation> {
-        let (Claim { view, sequence, .. }, digest) =
-            (block.certificate.claim, block.batch.digest());
+        let Claim { view, sequence, .. } = block.certificate.claim;
+        let digest = block.batch.digest();
         let Some(first) = self.blocks.get_mut(sequence as usize - 1) else { return Ok(()) };
         let first = *first.get_or_insert(Witness { replica, view, digest: digest.short() });
         require(first.digest == digest.short(), "agreement", || {
@@ -184,7 +184,8 @@ impl Invariants {
     /// them, no later view may put another in its slot. Breaking this is the step before two
     /// replicas disagree, and far easier for a schedule to reach.
     fn finality(&mut self, replica: AgentId, vote: Claim) -> Result<(), Violation> {
-        let (Claim { view, sequence, phase, .. }, digest) = (vote, vote.digest.short());
+        let Claim { view, sequence, phase, .. } = vote;
+        let digest = vote.digest.short();
         if let Some(settled) = self.settled.get(&sequence) {
             return require(view <= settled.view || digest == settled.digest, "finality", || {
                 format!(

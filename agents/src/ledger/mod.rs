@@ -56,7 +56,8 @@ pub(crate) const FAMILY: Family = Family {
 
 fn build(stage: &mut Stage) -> Result<(), Problem> {
     let settings: &Settings = stage.settings();
-    let (nodes, latency) = (settings.nodes, settings.latency.time());
+    let nodes = settings.nodes;
+    let latency = settings.latency.time();
     if settings.view_timeout() < Time::from_millis(1) {
         return Err(
             Problem::new("ledger.view_timeout", "it is too short").help("it must be at least 1 ms")
@@ -120,7 +121,8 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     };
     let setup = cast.fix(setup);
     for (group, subscriptions) in users {
-        let (setup, subscriptions) = (setup.clone(), cast.fix(subscriptions));
+        let setup = setup.clone();
+        let subscriptions = cast.fix(subscriptions);
         cast.add(group, move |_| Client::new(setup.clone(), subscriptions.clone()));
     }
     let for_replicas = setup.clone();

@@ -62,7 +62,8 @@ impl Agent for Replica {
     }
 
     fn handle(&mut self, message: ToReplica, cx: &mut Context<Self>) {
-        let (peer, client) = (self.setup.replica_number(cx.sender()), cx.sender().number());
+        let peer = self.setup.replica_number(cx.sender());
+        let client = cx.sender().number();
         match (message, peer) {
             _ if self.unsent >= MOST_UNSENT && cx.sender() != cx.id() => cx.record(DROPPED, 1.0),
             (ToReplica::Peer(message), Some(from)) => {
@@ -93,15 +94,23 @@ impl Agent for Replica {
 
 impl Replica {
     pub fn new(setup: Fixed<Setup>) -> Self {
-        let (memory, adversary, wake_at, position) = Default::default();
-        Self { setup, memory, adversary, wake_at, unsent: 0, position }
+        Self {
+            setup,
+            memory: Default::default(),
+            adversary: Default::default(),
+            wake_at: Default::default(),
+            unsent: 0,
+            position: Default::default(),
+        }
     }
 
     /// Gives an input to the honest code: to one copy of it or, in a twin, to either or both.
     fn take(&mut self, input: Input, side: Option<Side>, cx: &mut Context<Self>) {
         let behaviour = cx.misbehaviour::<Behaviour>();
         cx.sync().has_lied |= behaviour.is_some_and(|behaviour| behaviour != Behaviour::Silent);
-        let (setup, me, now) = (&*self.setup, cx.index() as u32, cx.now());
+        let setup = &*self.setup;
+        let me = cx.index() as u32;
+        let now = cx.now();
         let rules = &setup.rules;
         let [to_first, to_second] = self.adversary.route(behaviour, &input, side, setup, now);
 
@@ -114,7 +123,8 @@ impl Replica {
             }
         }
         if to_first {
-            let (disk, mut out) = (&mut cx.sync().durable, Outbox::default());
+            let disk = &mut cx.sync().durable;
+            let mut out = Outbox::default();
             Step { rules, me, now, disk, memory: &mut self.memory, out: &mut out }.take(input);
             self.position = disk.position();
             let honest = !cx.disk().has_lied;

@@ -65,11 +65,13 @@ pub fn verify_chain(
     let mut line = Vec::new();
     file.read_until(b'\n', &mut line)?;
     let keys = read_header(&line).map_err(Damage::Header)?;
-    let (mut state, mut transactions) = (State::default(), 0);
+    let mut state = State::default();
+    let mut transactions = 0;
     loop {
         line.clear();
         file.read_until(b'\n', &mut line)?;
-        let (blocks, head) = (state.height, state.head);
+        let blocks = state.height;
+        let head = state.head;
         if !line.ends_with(b"\n") {
             return Err(Damage::CutShort(blocks));
         }
@@ -149,8 +151,10 @@ fn replay(
         }
     }
 
-    (state.height, state.head) = (height, hash);
-    let (mut applied, mut skipped) = (Vec::new(), Vec::new());
+    state.height = height;
+    state.head = hash;
+    let mut applied = Vec::new();
+    let mut skipped = Vec::new();
     for (place, request) in (0..).zip(body.requests) {
         if state.fate(&request) == Fate::Open {
             state.note_executed(&request);

@@ -164,7 +164,8 @@ impl KnowledgeBase {
         let (model, robots) =
             knowledge.draft.take().expect("each draft is confirmed once in a life of this node");
         knowledge.uploads.retain(|robot, _| robots.binary_search(robot).is_err());
-        let (version, is_last) = (model.version, robots.contains(&self.setup.newcomer()));
+        let version = model.version;
+        let is_last = robots.contains(&self.setup.newcomer());
         if self.ledger.is_some() {
             ledger::rely_on(&model.transaction(), cx);
         }

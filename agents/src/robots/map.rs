@@ -17,7 +17,9 @@ fn place(point: Point) -> figure::Point {
 
 /// The arena, with the paths of [`PATHS`] episodes in which `policy` takes its best actions.
 pub(super) fn paths(navigation: &Navigation, policy: &Policy, rng: &mut Stream) -> Map {
-    let (mut arrived, mut failed, mut goals) = (Vec::new(), Vec::new(), Vec::new());
+    let mut arrived = Vec::new();
+    let mut failed = Vec::new();
+    let mut goals = Vec::new();
     let mut observation = [0.0; OBSERVATIONS];
     for _ in 0..PATHS {
         let mut episode = Episode::new(navigation, rng);

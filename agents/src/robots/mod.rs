@@ -49,7 +49,8 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         Link::with_latency(machines.latency.least.time()).with_rate(edge.bandwidth.least.get());
     let knowledge = stage.cast.single("knowledge", link);
     let ledger = Connection::new::<KnowledgeBase>(stage, knowledge);
-    let (cpu, shared) = (Cpu::at(settings.fusion.cpu.get()), setup.clone());
+    let cpu = Cpu::at(settings.fusion.cpu.get());
+    let shared = setup.clone();
     let base = stage.cast.add(knowledge, move |_| KnowledgeBase {
         setup: shared.clone(),
         cpu,

@@ -171,17 +171,20 @@ impl Robot {
     /// An evaluation takes as long as the learning between two, so something runs beside it: a DQN's
     /// next training, or with A3C, whose workers wait for the result, the evaluation's other parts.
     fn evaluate_policy(&mut self, policy: Shared<Policy>, cx: &mut Context<Self>) {
-        let (episodes, environment) =
-            (self.setup.settings.episodes, self.setup.arena_of(cx.index()));
+        let episodes = self.setup.settings.episodes;
+        let environment = self.setup.arena_of(cx.index());
         let cycles = (policy.scorer.operations() * TYPICAL_EPISODE_STEPS) as f64 * episodes as f64;
         let takes = self.cpu.run(cycles, cx);
         if self.server.is_none() && cx.disk().steps < self.setup.settings.budget() {
-            let (steps, rng) = (self.next_stretch(&policy, cx), cx.rng("lesson"));
+            let steps = self.next_stretch(&policy, cx);
+            let rng = cx.rng("lesson");
             self.ahead = Some((steps, rng.clone(), self.begin_training(&policy, steps, rng, cx)));
         }
         let at_a_time = if self.server.is_some() { EPISODES_IN_A_PART } else { episodes };
         let parts = (0..episodes).step_by(at_a_time).map(|first| {
-            let (environment, policy, rng) = (environment.clone(), policy.clone(), cx.rng("exam"));
+            let environment = environment.clone();
+            let policy = policy.clone();
+            let rng = cx.rng("exam");
             cx.compute(Evaluate {
                 environment,
                 policy,
@@ -216,7 +219,8 @@ impl Robot {
 
     /// The steps to take before the next evaluation.
     fn next_stretch(&self, policy: &Policy, cx: &Context<Self>) -> u64 {
-        let (settings, done) = (&self.setup.settings, cx.disk().steps);
+        let settings = &self.setup.settings;
+        let done = cx.disk().steps;
         let gap = if self.is_short_of_target(cx) { done / 10 } else { done };
         let steps = gap
             .min(settings.budget() / 5)
@@ -237,8 +241,10 @@ impl Robot {
     fn learn(&mut self, policy: Shared<Policy>, cx: &mut Context<Self>) {
         let steps = self.next_stretch(&policy, cx);
         if let Some(ParameterServer { orders, reply }) = self.server {
-            let (environment, rule) = (self.setup.arena_of(cx.index()), self.setup.settings.a3c);
-            let (steps, until) = (cx.disk().steps, cx.disk().steps + steps);
+            let environment = self.setup.arena_of(cx.index());
+            let rule = self.setup.settings.a3c;
+            let until = cx.disk().steps + steps;
+            let steps = cx.disk().steps;
             let order = Order { course: 0, environment, rule, policy, steps, until, reply };
             return cx.send(orders, order);
         }
@@ -258,7 +264,8 @@ impl Robot {
         mut rng: Stream,
         cx: &mut Context<Self>,
     ) -> Deferred<Train> {
-        let (arena, dqn) = (self.setup.arena_of(cx.index()), self.setup.settings.dqn);
+        let arena = self.setup.arena_of(cx.index());
+        let dqn = self.setup.settings.dqn;
         let from = match &cx.disk().training {
             Some(training) => training.get().clone(),
             None => (Dqn::new(policy.clone(), dqn), Episode::new(&*arena, &mut rng)),
@@ -279,7 +286,8 @@ impl Robot {
         cx.record(EXPERIENCE_BYTES, (taken * STEP_BYTES) as f64);
         cx.progress(NAME);
         let progress = cx.sync();
-        (progress.latest, progress.steps) = (Some(policy), steps);
+        progress.latest = Some(policy);
+        progress.steps = steps;
     }
 
     fn upload(&mut self, cx: &mut Context<Self>) {

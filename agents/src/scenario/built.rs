@@ -104,10 +104,8 @@ impl Stage<'_> {
         let agents = trace.agents.as_ref().map(|agents| {
             agents.resolve(self.cast.roster(), &[], self.cast.seed(), 0, "trace.agents")
         });
-        let (from, until) = (
-            trace.from.map_or(Time::ZERO, |at| at.time()),
-            trace.until.map_or(Time::NEVER, |at| at.time()),
-        );
+        let from = trace.from.map_or(Time::ZERO, |at| at.time());
+        let until = trace.until.map_or(Time::NEVER, |at| at.time());
         if until <= from {
             return Err(Problem::new("trace.until", "the trace ends before it begins"));
         }

@@ -132,8 +132,8 @@ impl FaultSettings {
     }
 
     fn effect(&self) -> Effect {
-        let (rate, by) =
-            (self.rate.unwrap_or(0.1), self.by.unwrap_or_else(|| Spread::of("100 ms")));
+        let rate = self.rate.unwrap_or(0.1);
+        let by = self.by.unwrap_or_else(|| Spread::of("100 ms"));
         match self.kind {
             FaultKind::Crash => Effect::Crash,
             FaultKind::Panic => Effect::Panic,

@@ -111,7 +111,9 @@ impl<D: Dimension> Quantity<D> {
     }
 
     fn parse(text: &str, assumed: Option<&str>) -> Result<Self, String> {
-        let (text, name, example) = (text.trim(), D::NAME, D::EXAMPLE);
+        let text = text.trim();
+        let name = D::NAME;
+        let example = D::EXAMPLE;
         let ends = text.char_indices().map(|(at, c)| at + c.len_utf8()).take(40);
         let number = ends
             .filter_map(|end| Some((text[..end].parse::<f64>().ok()?, text[end..].trim())))
@@ -153,8 +155,8 @@ impl<D: Dimension> Quantity<D> {
             }
         };
         let quantity = Quantity { number, unit, dimension: PhantomData };
-        let ((least, most), base) =
-            (D::RANGE, D::UNITS.iter().find(|unit| unit.1 == 1.0).map_or("", |unit| unit.0));
+        let (least, most) = D::RANGE;
+        let base = D::UNITS.iter().find(|unit| unit.1 == 1.0).map_or("", |unit| unit.0);
         if !(least..=most).contains(&quantity.get()) {
             return Err(format!(
                 "`{text}` is out of range; a {name} is from {least} to {most:e} {base}"

@@ -48,7 +48,8 @@ impl Target {
         draw: u32,
         key: &str,
     ) -> Result<(AgentSet, Vec<String>), Problem> {
-        let (mut ids, mut named_roles) = (Vec::new(), Vec::new());
+        let mut ids = Vec::new();
+        let mut named_roles = Vec::new();
         for item in self.items().iter().map(|item| item.trim().to_lowercase()) {
             if roles.contains(&item.as_str()) {
                 named_roles.push(item);

@@ -57,7 +57,8 @@ impl Recording {
         let time_s = time_s % self.length_s;
         let track = &self.tracks
             [self.tracks.partition_point(|track| track.start_s <= time_s).checked_sub(1)?];
-        let (readings, time_s) = (track.links.get(link)?, time_s - track.start_s);
+        let readings = track.links.get(link)?;
+        let time_s = time_s - track.start_s;
         let (taken_s, dbm) =
             readings[readings.partition_point(|reading| reading.0 <= time_s).checked_sub(1)?];
         (time_s - taken_s <= stale_s).then_some(dbm)

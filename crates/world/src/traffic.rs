@@ -98,7 +98,8 @@ impl Flow {
     /// Draws an attack or a normal flow, with every kind of that class equally likely.
     pub fn draw(attack: bool, rng: &mut impl Rng) -> Self {
         let kind = Kind::draw(attack, rng);
-        let (own, other) = (kind.typical(), Kind::draw(!attack, rng).typical());
+        let own = kind.typical();
+        let other = Kind::draw(!attack, rng).typical();
         let lean =
             if rng.random_bool(LEANING) { rng.random_range(0.0..FURTHEST_LEAN) } else { 0.0 };
         let features = std::array::from_fn(|i| {

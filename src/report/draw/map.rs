@@ -50,10 +50,12 @@ pub fn draw(map: &Map, &Canvas { width, palette, .. }: &Canvas) -> Drawing {
         let pad = (size * 0.03).max((size * 0.25 - (high - low)) / 2.0);
         (Axis::new(name, "m").range(low - pad, high + pad), high - low + 2.0 * pad)
     };
-    let ((x_axis, across), (y_axis, up)) = (padded("x", xs), padded("y", ys));
+    let (x_axis, across) = padded("x", xs);
+    let (y_axis, up) = padded("y", ys);
     let zoom = ((width - 90.0) / across).min(GREATEST_HEIGHT / up);
     let left = 25.0 + (width - across * zoom) / 2.0;
-    let (right, bottom) = (left + across * zoom, top + up * zoom);
+    let right = left + across * zoom;
+    let bottom = top + up * zoom;
     let x = Scale::new(&x_axis, [], across * zoom / 55.0).between(left, right);
     let y = Scale::new(&y_axis, [], up * zoom / 55.0).between(bottom, top);
     y.draw_beside(&mut svg, left, right);

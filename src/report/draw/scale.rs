@@ -141,7 +141,8 @@ fn linear_ticks((mut low, mut high): (f64, f64), wanted: f64) -> Vec<(f64, Strin
 
 /// Powers of ten, with their doubles and halves when the values span few of them.
 fn log_ticks((low, high): (f64, f64), wanted: f64) -> Vec<(f64, String)> {
-    let (first, last) = (low.log10().floor() as i32 - 1, high.log10().ceil() as i32 + 1);
+    let first = low.log10().floor() as i32 - 1;
+    let last = high.log10().ceil() as i32 + 1;
     let decades = (high / low).log10().min(600.0);
     let stride = (decades / wanted.max(1.0)).ceil().max(1.0) as i32;
     let multiples: &[f64] = if decades * 3.0 <= wanted { &[1.0, 2.0, 5.0] } else { &[1.0] };

@@ -127,13 +127,17 @@ impl Svg {
 
     /// Writes `text` with its middle at height `y`.
     pub fn text(&mut self, (x, y): Point, text: &str, Style(style): Style) {
-        let (y, text) = (y + 4.0, escaped(text));
+        let y = y + 4.0;
+        let text = escaped(text);
         let _ = write!(self.body, r#"<text x="{x:.1}" y="{y:.1}"{style}>{text}</text>"#);
     }
 
     /// Draws `content`, cut off outside the box from `(left, top)` to `(right, bottom)`.
     pub fn clipped(&mut self, from: Point, to: Point, content: impl FnOnce(&mut Self)) {
-        let (x, y, width, height) = (from.0, from.1, to.0 - from.0, to.1 - from.1);
+        let x = from.0;
+        let y = from.1;
+        let width = to.0 - from.0;
+        let height = to.1 - from.1;
         let _ = write!(
             self.body,
             r#"<svg x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" viewBox="{x:.1} {y:.1} {width:.1} {height:.1}">"#

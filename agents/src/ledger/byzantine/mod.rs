@@ -95,7 +95,8 @@ impl Adversary {
     /// Half of all outputs become a lie, told to everyone or to one side. A new view is too rare a
     /// chance to let pass.
     fn send_mutated(&mut self, truth: Output, setup: &Setup, cx: &mut Scope) -> u32 {
-        let (mut rng, earlier) = (cx.rng("mutate"), self.earlier.clone().unwrap_or_default());
+        let mut rng = cx.rng("mutate");
+        let earlier = self.earlier.clone().unwrap_or_default();
         if let Output::Broadcast(Message::PrePrepare(proposal)) = &truth {
             self.earlier = Some(proposal.batch.clone());
         }
@@ -105,7 +106,8 @@ impl Adversary {
         let lie =
             Liar { rules: &setup.rules, me: cx.index() as u32, rng: &mut rng, earlier: &earlier }
                 .distort(&truth);
-        let (to_all, sides): (bool, _) = (rng.random(), Sides::new(rng.random(), [0; 2]));
+        let to_all: bool = rng.random();
+        let sides = Sides::new(rng.random(), [0; 2]);
         let is_misled = |single: &Output| to_all || sides.of(Party::addressed_by(single));
         send_each(truth, setup, cx, |single| Some(single).filter(|single| !is_misled(single)))
             + lie
@@ -132,7 +134,8 @@ fn twin_sides(setup: &Setup, now: Time) -> Sides {
 }
 
 fn send_as_twin(second: bool, output: Output, setup: &Setup, cx: &mut Scope) -> u32 {
-    let (sides, mut sent) = (twin_sides(setup, cx.now()), 0);
+    let sides = twin_sides(setup, cx.now());
+    let mut sent = 0;
     setup.fan_out(cx.index() as u32, output, |single| {
         let across = sides.of(Party::addressed_by(&single)) != second;
         match single {

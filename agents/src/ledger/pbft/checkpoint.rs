@@ -5,7 +5,8 @@ use super::{Certificate, Claim, Event, Fate, Phase, Snapshot, State, Step};
 impl Step<'_> {
     pub(super) fn take_checkpoint(&mut self) {
         let state = self.disk.state.clone();
-        let (sequence, digest) = (state.height, state.digest());
+        let sequence = state.height;
+        let digest = state.digest();
         let vote = self.sign(Claim { phase: Phase::Checkpoint, view: 0, sequence, digest });
         self.out.events.push(Event::Reached { height: sequence, state: digest });
         self.disk.checkpoints.push((vote.clone(), state));

@@ -24,7 +24,8 @@ impl Step<'_> {
         let state = &mut self.disk.state;
         state.height += 1;
         state.head = state.head.then(block.batch.digest());
-        let (height, published) = (state.height, state.feed_length);
+        let height = state.height;
+        let published = state.feed_length;
 
         let mut skipped = Vec::new();
         for (place, request) in (0..).zip(block.batch.requests()) {

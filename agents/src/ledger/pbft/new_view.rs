@@ -46,7 +46,8 @@ impl NewView {
 impl Step<'_> {
     /// As the new primary, announces the view if a quorum has asked for exactly this one.
     pub(super) fn start_view(&mut self) {
-        let (view, quorum) = (self.disk.view, self.rules.quorum());
+        let view = self.disk.view;
+        let quorum = self.rules.quorum();
         let asked = self.memory.view_changes.values().filter(|change| change.report.view == view);
         let (reports, evidence): (Vec<_>, Vec<_>) = asked
             .filter_map(|change| Some((change.report.clone(), change.evidence.clone()?)))
@@ -61,7 +62,8 @@ impl Step<'_> {
             .find(|stable| stable.claim == inheritance.stable)
             .expect("reports were borne out")
             .clone();
-        let (mut proofs, mut proposals) = (Vec::new(), Vec::new());
+        let mut proofs = Vec::new();
+        let mut proposals = Vec::new();
         for (sequence, winner) in inheritance.slots {
             let mut prepared = evidence.iter().flat_map(|evidence| &evidence.prepared);
             let won = prepared.find(|certified| Some(certified.certificate.claim) == winner);

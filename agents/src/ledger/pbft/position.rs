@@ -19,7 +19,9 @@ impl Durable {
 
 impl Position {
     pub fn waiting_for(self, rules: &Rules, memory: &Memory) -> Option<String> {
-        let (view, quorum, primary) = (self.view, rules.quorum(), rules.primary(self.view));
+        let view = self.view;
+        let quorum = rules.quorum();
+        let primary = rules.primary(self.view);
         let asking =
             memory.view_changes.values().filter(|change| change.report.view >= view).count();
         match self.changing {

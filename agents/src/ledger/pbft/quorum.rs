@@ -23,7 +23,9 @@ mod tests {
     #[test]
     fn two_quorums_share_an_honest_replica_and_the_honest_make_one() {
         for replicas in 1..=1000 {
-            let (n, f, q) = (replicas as usize, tolerated(replicas), quorum(replicas));
+            let n = replicas as usize;
+            let f = tolerated(replicas);
+            let q = quorum(replicas);
             assert!(2 * q - n > f && q <= n - f, "{replicas} replicas");
         }
     }

@@ -50,7 +50,8 @@ impl Cluster {
     fn give(&mut self, to: u32, input: Input) {
         let mut queue = VecDeque::from([(to, input)]);
         while let Some((me, input)) = queue.pop_front() {
-            let ((disk, memory), mut out) = (&mut self.replicas[me as usize], Outbox::default());
+            let (disk, memory) = &mut self.replicas[me as usize];
+            let mut out = Outbox::default();
             Step { rules: &self.rules, me, now: self.now, disk, memory, out: &mut out }.take(input);
             self.events.extend(out.events.into_iter().map(|event| (me, event)));
             for output in out.sends {
@@ -239,7 +240,8 @@ fn a_replica_behind_the_stable_checkpoint_is_sent_the_state_and_the_feed() {
     cluster.lost = |_, _, _| false;
     cluster.give(3, Input::Restart);
     assert_eq!(cluster.blocks(3), [[28], [29]]);
-    let ((ahead, _), (behind, _)) = (&cluster.replicas[0], &cluster.replicas[3]);
+    let (ahead, _) = &cluster.replicas[0];
+    let (behind, _) = &cluster.replicas[3];
     assert_eq!((behind.state.digest(), &behind.feed), (ahead.state.digest(), &ahead.feed));
     assert_eq!(behind.feed.len(), 30);
 }

@@ -57,7 +57,8 @@ impl Problem {
         let mut delay_s = 0.0f64;
         let mut at_edge = Vec::new();
         for share in plan {
-            let (route, samples) = (&share.route, f64::from(share.samples));
+            let route = &share.route;
+            let samples = f64::from(share.samples);
             let cycles = samples * system.cycles_per_sample;
             let mut joules = system.kappa * cycles * share.cpu_hz * share.cpu_hz;
             let mut air_s = system.download_s(route, share.bandwidth_hz);

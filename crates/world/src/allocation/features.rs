@@ -66,7 +66,8 @@ impl Features {
         let mut quickest: Vec<_> =
             problem.available().map(|d| (alone_s(d) / own[d][0], d)).collect();
         quickest.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (needed, mut ahead) = (problem.needed() as f64 / mean_samples, 0.0);
+        let needed = problem.needed() as f64 / mean_samples;
+        let mut ahead = 0.0;
         for (_, device) in quickest {
             own[device][2] = ahead / needed - 1.0;
             ahead += own[device][0];
@@ -110,7 +111,8 @@ impl Features {
             let values = demand.map_or([0.0; 5], |(cell, seconds)| {
                 let (mut load_s, mut others) = self.load[cell];
                 if let Some((_, own_s)) = mine.filter(|mine| mine.0 == cell) {
-                    (load_s, others) = (load_s - own_s, others - 1.0);
+                    load_s = load_s - own_s;
+                    others = others - 1.0;
                 }
                 let chosen = f64::from(index == current.index());
                 let crowd = (others / self.per_cell).min(4.0) - 1.0;

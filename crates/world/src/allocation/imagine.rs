@@ -52,7 +52,9 @@ fn neighbourhood(twins: &Problem, rng: &mut Pcg64Mcg) -> Problem {
         device
     });
     let System { cell_hz, edge_hz, .. } = twins.system;
-    let (servers, cell_hz, edge_hz) = (HEARD_SERVERS, cell_hz * kept, edge_hz * kept);
+    let servers = HEARD_SERVERS;
+    let cell_hz = cell_hz * kept;
+    let edge_hz = edge_hz * kept;
     Problem {
         system: System { servers, cell_hz, edge_hz, ..twins.system },
         devices: devices.collect(),

@@ -209,7 +209,8 @@ impl Problem {
         choices: &mut [Choice],
         reserves: impl IntoIterator<Item = (usize, Choice)>,
     ) -> bool {
-        let (needed, mut held) = (self.needed(), self.held(choices));
+        let needed = self.needed();
+        let mut held = self.held(choices);
         for (device, choice) in reserves {
             if held >= needed {
                 break;

@@ -77,7 +77,8 @@ impl<'a> Search<'a> {
         let better = price < self.price;
         if better {
             self.choices.copy_from_slice(choices);
-            (self.plan, self.price) = (plan, price);
+            self.plan = plan;
+            self.price = price;
         }
         better
     }
@@ -111,7 +112,8 @@ impl<'a> Search<'a> {
 
     /// Tries every other choice for `device`, and other devices in its place.
     fn vary(&mut self, device: usize, by_gain: &[usize]) {
-        let (problem, start) = (self.problem, self.choices.clone());
+        let problem = self.problem;
+        let start = self.choices.clone();
         let with = |choice| {
             let mut choices = start.clone();
             choices[device] = choice;

@@ -66,7 +66,8 @@ struct Part {
 
 impl Part {
     fn new(share: Share, problem: &Problem, prices: &Prices, at_edge: &[f64]) -> Self {
-        let (system, cell) = (&problem.system, share.route.host.server as usize);
+        let system = &problem.system;
+        let cell = share.route.host.server as usize;
         let mut hops = [(1.0, LN_2); 2];
         for ((hop, gain), watts) in hops.iter_mut().zip(share.route.hops()).zip(share.power_w) {
             let snr = gain * watts / (system.noise_w_per_hz * share.bandwidth_hz);
@@ -94,7 +95,8 @@ impl Part {
         let share = &mut self.share;
         let worth_w = share.urgency / self.per_joule;
         let noise_w = system.noise_w_per_hz * share.bandwidth_hz;
-        let (mut bit_s, mut bit_j) = (0.0, 0.0);
+        let mut bit_s = 0.0;
+        let mut bit_j = 0.0;
         for (hop, gain) in share.route.hops().enumerate() {
             // Newton's step on (1 + snr) ln(1 + snr) - snr = worth * gain / noise.
             let (snr, nats) = self.hops[hop];
@@ -147,7 +149,8 @@ fn pour(parts: &mut [Part], needed: f64) {
     let mut level_s = parts.iter().map(|part| part.finish_s(1.0)).fold(0.0, f64::max);
     // The samples that fit are concave in the level, so each Newton step fills a participant.
     for _ in 0..=parts.len() {
-        let (mut poured, mut slope) = (0.0, 0.0);
+        let mut poured = 0.0;
+        let mut slope = 0.0;
         for part in parts.iter_mut() {
             part.samples = ((level_s - part.fixed_s) / part.sample_s).clamp(1.0, part.held);
             poured += part.samples;
@@ -171,7 +174,8 @@ fn pour(parts: &mut [Part], needed: f64) {
 fn shift_urgency(parts: &mut [Part], per_second: f64) {
     let urgent_s = |part: &Part| part.share.urgency * part.finish_s(part.samples);
     let mean_s = parts.iter().map(urgent_s).sum::<f64>() / per_second;
-    let (mut price, mut weight) = (0.0, 0.0);
+    let mut price = 0.0;
+    let mut weight = 0.0;
     for part in parts.iter().filter(|part| part.samples < part.held) {
         price += part.sample_price() / part.sample_s;
         weight += 1.0 / part.sample_s;

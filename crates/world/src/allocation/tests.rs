@@ -45,7 +45,8 @@ fn drawn(devices: usize, rng: &mut Pcg64Mcg) -> Problem {
         let neighbour = ((number + 1) % devices) as u32;
         let onward = self::heard(0, metres());
         let relay = Some(Relay { device: neighbour, gain: self::heard(0, metres()).gain, onward });
-        let (samples, max_hz) = (rng.random_range(1..200), rng.random_range(0.5e9..2e9));
+        let samples = rng.random_range(1..200);
+        let max_hz = rng.random_range(0.5e9..2e9);
         Device { samples, max_hz, heard, relay }
     };
     let devices = (0..devices).map(&mut device).collect();
@@ -78,7 +79,8 @@ fn a_server_trains_for_one_device_after_the_other() {
 fn the_solver_matches_a_grid_search_over_two_devices() {
     let system = System { coverage: 0.7, ..system() };
     let problem = Problem { system, devices: vec![device(60.0), device(300.0)] };
-    let (prices, choices) = (objective(&problem).prices(2), [Choice::STRONGEST; 2]);
+    let prices = objective(&problem).prices(2);
+    let choices = [Choice::STRONGEST; 2];
     let mut plan = problem.equal_shares(&choices);
     let mut least = f64::MAX;
     for (samples, split) in (40..=100).step_by(10).flat_map(|s| (4..36).map(move |b| (s, b))) {

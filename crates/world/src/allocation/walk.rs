@@ -21,7 +21,8 @@ pub struct Walk {
 impl Walk {
     /// The walk's start.
     pub fn new(problem: Problem) -> Self {
-        let (choices, by_gain) = (best_gain(&problem), problem.by_gain());
+        let choices = best_gain(&problem);
+        let by_gain = problem.by_gain();
         let features = Features::new(&problem, &choices);
         Self { problem, choices, features, left: by_gain.len(), by_gain }
     }

@@ -73,7 +73,8 @@ impl Robot {
     }
 
     fn place(arena: &Arena, position_m: Point, goal_m: Point, rng: &mut Pcg64Mcg) -> Self {
-        let (heading_rad, time_s) = (rng.random_range(-PI..PI), rng.random_range(0.0..1000.0));
+        let heading_rad = rng.random_range(-PI..PI);
+        let time_s = rng.random_range(0.0..1000.0);
         let mut robot = Self {
             position_m,
             goal_m,
@@ -122,7 +123,9 @@ impl Robot {
     fn sense(&mut self, arena: &Arena, rng: &mut Pcg64Mcg) -> f32 {
         let [x, y] = [0, 1].map(|axis| self.goal_m[axis] - self.position_m[axis]);
         self.bearing_rad = wrap(y.atan2(x) - self.heading_rad);
-        let (from, heading, time_s) = (self.position_m, self.heading_rad, self.time_s);
+        let from = self.position_m;
+        let heading = self.heading_rad;
+        let time_s = self.time_s;
         let truth = edgetwin_simd::arch().dispatch(Scan { arena, from, heading, time_s });
         self.ranges_m.fill_with(|| rng.sample(StandardNormal));
         for (range, truth) in self.ranges_m.iter_mut().zip(truth) {

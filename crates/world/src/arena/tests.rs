@@ -24,10 +24,8 @@ fn ray_casting_agrees_with_marching_in_random_arenas() {
     let rng = &mut Pcg64Mcg::seed_from_u64(1);
     for _ in 0..100 {
         let arena = Arena::random(rng);
-        let (from, heading) = (
-            arena.draw_point(rng, |point| arena.clearance(point) > 0.01),
-            rng.random_range(0.0..TAU),
-        );
+        let from = arena.draw_point(rng, |point| arena.clearance(point) > 0.01);
+        let heading = rng.random_range(0.0..TAU);
         for (beam, range) in scan(&arena, from, heading, 0.0).into_iter().enumerate() {
             let (sin, cos) = (heading + TAU * beam as f32 / BEAMS as f32).sin_cos();
             let gap = |along: f32| arena.clearance([from[0] + along * cos, from[1] + along * sin]);
@@ -49,10 +47,12 @@ fn a_pole_patrols_its_route_there_and_back() {
 
 #[test]
 fn episodes_end_at_the_goal_or_at_a_wall() {
-    let (arena, rng) = (Arena::default(), &mut Pcg64Mcg::seed_from_u64(1));
+    let arena = Arena::default();
+    let rng = &mut Pcg64Mcg::seed_from_u64(1);
     let mut ending = |heading_rad, action| {
         let mut robot = Robot::start(&arena, rng);
-        (robot.heading_rad, robot.goal_m) = (heading_rad, [1.0, 0.0]);
+        robot.heading_rad = heading_rad;
+        robot.goal_m = [1.0, 0.0];
         (1..EPISODE_STEPS).find_map(|steps| Some((steps, robot.drive(&arena, action, rng).1?)))
     };
     // At 0.03 m a step: 0.8 m to the goal's edge, and 1.72 m to a crash.
@@ -75,10 +75,12 @@ fn arenas_without_a_start_or_goals_are_refused() {
 ///
 /// A search over cells of 2 cm and 7.5 degrees, in the frame that turns with the poles.
 fn reach_m(orbit_rad_s: f32) -> f32 {
-    let (arena, rng) = (four_poles(0.0), &mut Pcg64Mcg::seed_from_u64(1));
+    let arena = four_poles(0.0);
+    let rng = &mut Pcg64Mcg::seed_from_u64(1);
     let (sin, cos) = (-orbit_rad_s * STEP_S).sin_cos();
     let mut frontier: Vec<Robot> = (0..200).map(|_| Robot::start(&arena, rng)).collect();
-    let (mut seen, mut farthest) = (std::collections::BTreeSet::new(), 0.0);
+    let mut seen = std::collections::BTreeSet::new();
+    let mut farthest = 0.0;
     while let Some(from) = frontier.pop().filter(|_| farthest < 1.2) {
         for action in 0..ACTIONS {
             let mut robot = from.clone();

@@ -50,7 +50,8 @@ impl Crowd {
 
     /// The index and place of each one within reach of `here`, in order.
     pub fn near(&self, here: Point, time_s: f64) -> impl Iterator<Item = (usize, Point)> {
-        let (grid, (row, column)) = (self.grid((time_s / SPELL_S).floor()), self.cell(here));
+        let grid = self.grid((time_s / SPELL_S).floor());
+        let (row, column) = self.cell(here);
         let mut candidates = self.fast.clone();
         for row in row - 1..=row + 1 {
             let first = grid.entries.partition_point(|entry| entry.0 < (row, column - 1));
@@ -104,7 +105,8 @@ mod tests {
         let rng = &mut Pcg64Mcg::seed_from_u64(1);
         let mut tracks: Vec<_> = (0..300)
             .map(|_| {
-                let (start, speed) = (area.draw(rng), rng.random_range(0.0..60.0));
+                let start = area.draw(rng);
+                let speed = rng.random_range(0.0..60.0);
                 Track::random_waypoint(start, area, speed, 0.3, rng)
             })
             .collect();
@@ -112,7 +114,8 @@ mod tests {
         for reach_m in [0.0, 3.0, 40.0, 1e4, f64::INFINITY] {
             let crowd = Crowd::new(tracks.clone(), reach_m);
             for _ in 0..200 {
-                let (here, time_s) = (area.draw(rng), rng.random_range(0.0..10.0));
+                let here = area.draw(rng);
+                let time_s = rng.random_range(0.0..10.0);
                 let all = tracks.iter().map(|track| track.at(time_s)).enumerate();
                 let near: Vec<_> = all.filter(|(_, at)| at.distance(here) <= reach_m).collect();
                 assert_eq!(crowd.near(here, time_s).collect::<Vec<_>>(), near);

@@ -91,7 +91,8 @@ impl LatLon {
         let (sin, cos) = self.latitude.to_radians().sin_cos();
         let (origin_sin, origin_cos) = origin.latitude.to_radians().sin_cos();
         let (turn_sin, turn_cos) = (self.longitude - origin.longitude).to_radians().sin_cos();
-        let (east, north) = (cos * turn_sin, origin_cos * sin - origin_sin * cos * turn_cos);
+        let east = cos * turn_sin;
+        let north = origin_cos * sin - origin_sin * cos * turn_cos;
         let angle = east.hypot(north).atan2(origin_sin * sin + origin_cos * cos * turn_cos);
         let (bearing_sin, bearing_cos) = east.atan2(north).sin_cos();
         Point::new(EARTH_RADIUS_M * angle * bearing_sin, EARTH_RADIUS_M * angle * bearing_cos)

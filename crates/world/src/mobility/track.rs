@@ -98,7 +98,8 @@ impl Track {
             0 => self.knots[0].1,
             next if next == self.knots.len() => last,
             next => {
-                let ((left_s, from), (due_s, to)) = (self.knots[next - 1], self.knots[next]);
+                let (left_s, from) = self.knots[next - 1];
+                let (due_s, to) = self.knots[next];
                 from.towards(to, (time_s - left_s) / (due_s - left_s))
             }
         }
@@ -128,11 +129,13 @@ mod tests {
 
     #[test]
     fn random_waypoints_stay_in_the_area_and_under_the_speed() {
-        let (area, mut rng) = (Area::new(100.0, 50.0), Pcg64Mcg::seed_from_u64(1));
+        let area = Area::new(100.0, 50.0);
+        let mut rng = Pcg64Mcg::seed_from_u64(1);
         let track = Track::random_waypoint(Point::new(3.0, 4.0), area, 5.0, 2.0, &mut rng);
         assert_eq!(track.at(0.0), Point::new(3.0, 4.0));
         for second in 0..2000 {
-            let (here, next) = (track.at(f64::from(second)), track.at(f64::from(second + 1)));
+            let here = track.at(f64::from(second));
+            let next = track.at(f64::from(second + 1));
             assert!((0.0..=100.0).contains(&here.x) && (0.0..=50.0).contains(&here.y));
             assert!(here.distance(next) <= 5.0 + 1e-9);
         }

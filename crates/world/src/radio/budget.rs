@@ -29,7 +29,8 @@ mod tests {
 
     #[test]
     fn budgets_at_100_250_and_500_metres_match_those_worked_by_hand() {
-        let (noise, bandwidth) = (noise_w_per_hz(5.0), 30e6 / 16.0);
+        let noise = noise_w_per_hz(5.0);
+        let bandwidth = 30e6 / 16.0;
         for (metres, db, mbps) in [(100.0, 35.8, 22.3), (250.0, 20.8, 13.0), (500.0, 9.5, 6.2)] {
             let received = dbm_to_w(20.0) * from_db(-PathLoss::MACRO_CELL.db(metres));
             assert!((to_db(snr(received, noise, bandwidth)) - db).abs() < 0.05, "{metres} m");

@@ -205,7 +205,8 @@ mod tests {
 
     #[test]
     fn a_link_is_the_same_from_both_ends_and_differs_by_seed() {
-        let (a, b) = (Point::new(1.0, 2.0), Point::new(90.0, 40.0));
+        let a = Point::new(1.0, 2.0);
+        let b = Point::new(90.0, 40.0);
         let gain = CHANNEL.gain_db(Link::between(1, 2), a, b, 1.0);
         assert_eq!(gain, CHANNEL.gain_db(Link::between(2, 1), b, a, 1.0));
         assert_ne!(gain, Channel { seed: 8, ..CHANNEL }.gain_db(Link::between(1, 2), a, b, 1.0));

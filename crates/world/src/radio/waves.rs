@@ -32,7 +32,8 @@ impl WithSimd for Height {
     /// The loop over the waves has no branch or call, so the compiler vectorises it.
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) -> f64 {
-        let (Height(mut rng, at), [fan_sin, fan_cos]) = (self, &*FAN);
+        let Height(mut rng, at) = self;
+        let [fan_sin, fan_cos] = &*FAN;
         let turn: f64 = rng.random();
         let (sin, cos) = (cos_of_turns(turn - 0.25) / TAU, cos_of_turns(turn) / TAU);
         let (x, y) = (at.x * cos + at.y * sin, at.y * cos - at.x * sin);
@@ -57,7 +58,8 @@ fn cos_of_turns(turns: f64) -> f64 {
     const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
     /// The sine's Taylor series, whose next term is under 1e-18 within a quarter turn.
     const SERIES: [f64; 11] = {
-        let (mut terms, mut n) = ([1.0; 11], 1);
+        let mut terms = [1.0; 11];
+        let mut n = 1;
         while n < terms.len() {
             terms[n] = -terms[n - 1] / (2 * n * (2 * n + 1)) as f64;
             n += 1;

@@ -49,12 +49,14 @@ impl Scorer {
     /// Scores a window, sorting it on the way.
     pub fn score(&self, window: &mut [Cell]) -> Score {
         window.sort_unstable();
-        let (mut variance, mut surprise) = (0.0, 0.0);
+        let mut variance = 0.0;
+        let mut surprise = 0.0;
         for of_row in window.chunk_by(|a, b| a.row == b.row) {
             let terms = &self.rows[of_row[0].row - self.first_row];
             variance -= (of_row.len() as f64).powi(2) * terms.trigamma_of_total;
             for alike in of_row.chunk_by(|a, b| a == b) {
-                let (count, outcome) = (alike.len() as f64, alike[0].outcome);
+                let count = alike.len() as f64;
+                let outcome = alike[0].outcome;
                 variance += count * count * terms.trigamma[outcome];
                 surprise += count * terms.surprise[outcome];
             }

@@ -180,9 +180,10 @@ mod tests {
     fn rates(mut slot: impl FnMut(&mut Simulation, &Tables, &mut Pcg64Mcg)) -> (f64, f64) {
         const SLOTS: usize = 1_000_000;
         let (layout, tables) = paper_system();
-        let (mut simulation, mut rng) =
-            (Simulation::new(&layout, State::empty(&layout)), stream(1));
-        let (mut delivered, mut overflowed) = (0, 0);
+        let mut simulation = Simulation::new(&layout, State::empty(&layout));
+        let mut rng = stream(1);
+        let mut delivered = 0;
+        let mut overflowed = 0;
         for _ in 0..SLOTS {
             slot(&mut simulation, &tables, &mut rng);
             delivered += simulation.state.count(|sensor| sensor.delivered);
@@ -194,7 +195,8 @@ mod tests {
     #[test]
     fn throughputs_match_the_exact_sixteen_state_chain() {
         let (layout, _) = paper_system();
-        let (aloha, tdma) = (Policy::aloha(&layout, 0.54), Policy::tdma(&layout));
+        let aloha = Policy::aloha(&layout, 0.54);
+        let tdma = Policy::tdma(&layout);
         let alone = Policy::tabulate(&layout, 4, |sensor, _, phase| f32::from(sensor == phase));
         for ((throughput, overflow), exact) in [
             (rates(|s, tables, rng| s.contend(rng.random(), tables, rng)), 0.5330),
@@ -220,8 +222,8 @@ mod tests {
     fn markov_traffic_follows_the_row_of_the_slot_before() {
         let alternating = Source { buffer: 9, arrivals: vec![vec![0.0, 1.0], vec![1.0, 0.0]] };
         let (layout, tables) = Layout::with_tables(&[alternating], &[]).unwrap();
-        let (mut simulation, mut rng) =
-            (Simulation::new(&layout, State::empty(&layout)), stream(1));
+        let mut simulation = Simulation::new(&layout, State::empty(&layout));
+        let mut rng = stream(1);
         for slot in 0..10 {
             simulation.act(&[0], &tables, &mut rng);
             assert_eq!(simulation.state.sensors[0].arrived, slot % 2 == 0);
@@ -241,8 +243,10 @@ mod tests {
             let sources: Vec<_> =
                 sizes.iter().map(|size| Source { buffer, arrivals: vec![uniform(1 << size)] }).collect();
             let (layout, tables) = Layout::with_tables(&sources, &[uniform(2), uniform(3)]).unwrap();
-            let (mut simulation, mut rng) = (Simulation::new(&layout, State::empty(&layout)), stream(seed));
-            let (mut arrived, mut gone) = (0, 0);
+            let mut simulation = Simulation::new(&layout, State::empty(&layout));
+            let mut rng = stream(seed);
+            let mut arrived = 0;
+            let mut gone = 0;
             for _ in 0..200 {
                 simulation.contend(p, &tables, &mut rng);
                 arrived += simulation.state.count(|s| s.arrived);

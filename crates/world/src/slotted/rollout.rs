@@ -108,7 +108,8 @@ mod tests {
     #[test]
     fn silent_full_buffers_overflow_binomially() {
         let (layout, tables) = paper_system();
-        let (belief, silence) = (Belief::Point(tables), Policy::aloha(&layout, 0.0));
+        let belief = Belief::Point(tables);
+        let silence = Policy::aloha(&layout, 0.0);
         let forecast = forecast_overflows(
             &layout,
             &belief,
