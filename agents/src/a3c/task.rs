@@ -60,7 +60,7 @@ fn train<E: Environment>(environment: E, stage: &mut Stage) -> Result<(), Proble
             "an environment needs at least one observation and one action",
         ));
     }
-    let network = Network::new(
+    let network = Network::without_dropout(
         Shape::flat(environment.observations()),
         &settings.layers,
         environment.actions() + 1,

@@ -21,7 +21,9 @@ impl Networks {
             _ => "conv 8 3 same, relu, maxpool 2, dense 32, relu",
         };
         let layers = settings.layers.clone().unwrap_or_else(|| parse(usual));
-        let classifier = Network::new(shape, &layers, 2).map_err(|error| match error {
+        let is_supervised = settings.detector != DetectorKind::Drl;
+        let build = if is_supervised { Network::new } else { Network::without_dropout };
+        let classifier = build(shape, &layers, 2).map_err(|error| match error {
             nn::Error::Layer { index, .. } => {
                 Problem::new(format!("detection.layers.{index}"), error)
             }

@@ -66,7 +66,7 @@ impl Setup {
         let outputs = ACTIONS + usize::from(by_a3c);
         let holders = homes.len() * if by_a3c { settings.workers + 1 } else { 1 };
         let network = |key: &str, inputs, layers: &[Layer]| {
-            let network = Network::new(Shape::flat(inputs), layers, outputs)
+            let network = Network::without_dropout(Shape::flat(inputs), layers, outputs)
                 .map_err(|error| Problem::new(key, error))?;
             if network.parameter_count() * holders > MOST_PARAMETERS {
                 return Err(Problem::new(
