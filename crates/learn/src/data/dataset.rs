@@ -70,7 +70,7 @@ impl Targets {
         }
     }
 
-    pub(super) fn rows(&self) -> usize {
+    fn rows(&self) -> usize {
         match self {
             Self::Classes { labels, .. } => labels.len(),
             Self::Real(values) => values.len(),

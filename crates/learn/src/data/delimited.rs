@@ -92,7 +92,7 @@ pub(super) fn parse(text: &str, header: Option<bool>, table: &mut Table) -> Resu
         // Files that were joined end to end repeat their header.
         if !(has_names && row.cells().take(table.width).eq(table.names.iter().map(String::as_str)))
         {
-            table.push(row.line, row.cells());
+            table.push(row.line, row.cells())?;
         }
     }
     let cause =

@@ -2,8 +2,12 @@
 
 use serde::Serialize;
 
-use super::Scaling;
 use super::dataset::each_row;
+use super::summary::Summary;
+use super::{Scaling, quoted};
+
+/// A column whose range spans fewer floats than this has lost its differences.
+const FEWEST_STEPS: f64 = 64.0;
 
 /// A column as it was read.
 pub(super) struct Feature {
@@ -63,17 +67,33 @@ impl Scale {
         Self { offset, divisor: if divisor > 0.0 { divisor } else { 1.0 } }
     }
 
-    fn apply(&self, value: f64) -> f32 {
+    pub(super) fn apply(&self, value: f64) -> f32 {
         ((value - self.offset) / self.divisor) as f32
     }
 
-    /// Scales all `values` so that the training rows' have a mean of 0 and a deviation of 1.
-    pub(super) fn standardise(values: &mut [f32], train: &[u32]) -> Self {
-        let mut summary = Summary::default();
-        train.iter().for_each(|&row| summary.add(values[row as usize].into()));
-        let scale = Self::new(summary.mean, summary.deviation());
-        values.iter_mut().for_each(|value| *value = scale.apply((*value).into()));
-        scale
+    /// The scale that gives these values a mean of 0 and a deviation of 1.
+    pub(super) fn standard(summary: &Summary) -> Self {
+        Self::new(summary.mean, if summary.varies() { summary.deviation() } else { 0.0 })
+    }
+
+    /// What to tell the user if `what` has differences that are lost in reading or by this scale.
+    pub(super) fn lost_digits(&self, summary: &Summary, what: &str) -> Option<String> {
+        let is_coarse = |size: f64, epsilon: f64| summary.range() < FEWEST_STEPS * epsilon * size;
+        // Past this size, even whole numbers are rounded as they are read.
+        if summary.magnitude() * f64::EPSILON >= 2.0 && is_coarse(summary.magnitude(), f64::EPSILON)
+        {
+            return Some(format!(
+                "{what} has more than 15 digits, and its differences are lost in rounding; \
+                 subtract a constant from it"
+            ));
+        }
+        let size = (summary.mean - self.offset).abs();
+        (summary.varies() && is_coarse(size, f32::EPSILON.into())).then(|| {
+            format!(
+                "{what} varies too little for its size to be held in 32-bit floats; \
+                 set scaling to \"standard\""
+            )
+        })
     }
 }
 
@@ -85,11 +105,12 @@ impl Encoding {
     }
 
     pub(super) fn fit(
-        values: &[f32],
+        values: &[f64],
         features: &[Feature],
         train: &[u32],
         scaling: Scaling,
         target: Option<Scale>,
+        warnings: &mut Vec<String>,
     ) -> Self {
         let log = scaling == Scaling::Log;
         let mut summaries = vec![Summary::default(); features.len()];
@@ -106,7 +127,8 @@ impl Encoding {
                 }
             }
         }
-        let largest = summaries.iter().map(|s| s.high.max(-s.low)).fold(0.0, f64::max);
+        let largest = summaries.iter().map(Summary::magnitude).fold(0.0, f64::max);
+        let mut first_loss = None;
         let inputs = features.iter().zip(summaries).zip(seen).map(|((feature, summary), seen)| {
             let name = feature.name.clone();
             if let Some(all) = &feature.categories {
@@ -114,14 +136,19 @@ impl Encoding {
                 return Input::Category { name, values: values.collect() };
             }
             let scale = match scaling {
-                Scaling::MinMax => Scale::new(summary.low, summary.high - summary.low),
+                Scaling::MinMax if summary.varies() => Scale::new(summary.low, summary.range()),
                 Scaling::Max => Scale::new(0.0, largest),
                 Scaling::None => Scale::new(0.0, 1.0),
-                _ => Scale::new(summary.mean, summary.deviation()),
+                _ => Scale::standard(&summary),
             };
+            if first_loss.is_none() {
+                first_loss = scale.lost_digits(&summary, &format!("column {}", quoted(&name)));
+            }
             Input::Number { name, log, scale, missing: scale.apply(summary.mean) }
         });
-        Self { format: Self::FORMAT, inputs: inputs.collect(), target }
+        let inputs = inputs.collect();
+        warnings.extend(first_loss);
+        Self { format: Self::FORMAT, inputs, target }
     }
 
     /// The number of inputs.
@@ -133,7 +160,7 @@ impl Encoding {
         self.inputs.iter().map(width).sum()
     }
 
-    pub(super) fn apply(&self, values: &[f32], features: &[Feature], rows: &[u32]) -> Vec<f32> {
+    pub(super) fn apply(&self, values: &[f64], features: &[Feature], rows: &[u32]) -> Vec<f32> {
         let places: Vec<Vec<Option<usize>>> = (features.iter().zip(&self.inputs))
             .map(|(feature, input)| match (&feature.categories, input) {
                 (Some(all), Input::Category { values, .. }) => {
@@ -164,34 +191,6 @@ impl Encoding {
     }
 }
 
-fn squash(value: f32, log: bool) -> f64 {
-    let value = f64::from(value);
+fn squash(value: f64, log: bool) -> f64 {
     if log && value != 0.0 { value.abs().ln_1p().copysign(value) } else { value }
-}
-
-/// A column's running figures, by Welford's method.
-#[derive(Clone, Default)]
-struct Summary {
-    count: f64,
-    mean: f64,
-    squares: f64,
-    low: f64,
-    high: f64,
-}
-
-impl Summary {
-    fn add(&mut self, value: f64) {
-        if self.count == 0.0 {
-            (self.low, self.high) = (value, value);
-        }
-        (self.low, self.high) = (self.low.min(value), self.high.max(value));
-        self.count += 1.0;
-        let step = value - self.mean;
-        self.mean += step / self.count;
-        self.squares += step * (value - self.mean);
-    }
-
-    fn deviation(&self) -> f64 {
-        (self.squares / self.count.max(1.0)).sqrt()
-    }
 }

@@ -1,7 +1,7 @@
 //! What every reader yields.
 
 use super::encoding::Feature;
-use super::{Clue, Error, Groups, Result, Shape, Targets, Task, quoted};
+use super::{Clue, Error, Groups, Result, Shape, Task, quoted};
 
 /// The most classes that a label may have.
 const MAX_CLASSES: usize = 10_000;
@@ -14,13 +14,29 @@ pub(super) enum Cells {
     /// The source's own rows, then the test file's.
     Pixels(Vec<u8>, Option<Vec<u8>>),
     /// One row after another. NaN is a missing number, and a category is held as its index.
-    Values(Vec<f32>, Vec<Feature>),
+    /// Numbers stay this wide until they are scaled, or a clock time would lose its seconds.
+    Values(Vec<f64>, Vec<Feature>),
 }
 
 impl Cells {
-    pub fn unnamed(values: Vec<f32>, shape: Shape) -> Self {
+    pub fn unnamed(values: Vec<f64>, shape: Shape) -> Self {
         let feature = |number: usize| Feature { name: number.to_string(), categories: None };
         Self::Values(values, (1..=shape.size()).map(feature).collect())
+    }
+}
+
+/// The label of every row, before any scaling.
+pub(super) enum Labels {
+    Classes(Groups),
+    Amounts(Vec<f64>),
+}
+
+impl Labels {
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Classes(classes) => classes.ids.len(),
+            Self::Amounts(amounts) => amounts.len(),
+        }
     }
 }
 
@@ -28,7 +44,7 @@ impl Cells {
 pub(super) struct Frame {
     pub cells: Cells,
     pub shape: Shape,
-    pub targets: Targets,
+    pub labels: Labels,
     /// The first row that came from a test file.
     pub test_from: Option<usize>,
     pub groups: Option<Groups>,
@@ -38,11 +54,11 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    pub fn new(cells: Cells, shape: Shape, targets: Targets) -> Self {
+    pub fn new(cells: Cells, shape: Shape, labels: Labels) -> Self {
         Self {
             cells,
             shape,
-            targets,
+            labels,
             test_from: None,
             groups: None,
             attacks: None,
@@ -53,11 +69,11 @@ impl Frame {
 }
 
 /// Turns a number into a feature's value, in which an infinity counts as missing.
-pub(super) fn feature_value(number: f64) -> std::result::Result<f32, &'static str> {
-    match number as f32 {
-        _ if number.is_infinite() => Ok(f32::NAN),
-        value if value.is_infinite() => Err("the number is too large"),
-        value => Ok(value),
+pub(super) fn feature_value(number: f64) -> std::result::Result<f64, &'static str> {
+    match number {
+        _ if number.is_infinite() => Ok(f64::NAN),
+        _ if (number as f32).is_infinite() => Err("the number is too large"),
+        _ => Ok(number),
     }
 }
 
@@ -67,20 +83,20 @@ pub(super) fn infinities(count: usize) -> String {
 }
 
 /// Decides whether labels are classes or amounts. `numbers` are their values, if all have one.
-pub(super) fn targets(
-    numbers: Option<Vec<f32>>,
+pub(super) fn labels(
+    numbers: Option<Vec<f64>>,
     classes: impl FnOnce() -> Groups,
     task: Task,
     column: &str,
-) -> Result<Targets> {
+) -> Result<Labels> {
     let numeric = numbers.is_some();
     match (task, numbers) {
-        (Task::Regression, Some(numbers)) => return Ok(Targets::Real(numbers)),
+        (Task::Regression, Some(numbers)) => return Ok(Labels::Amounts(numbers)),
         (Task::Regression, None) => {
             return Err(Error::new("task", format!("regression needs numbers in {column}")));
         }
         (Task::Auto, Some(numbers)) if numbers.iter().any(|number| number.fract() != 0.0) => {
-            return Ok(Targets::Real(numbers));
+            return Ok(Labels::Amounts(numbers));
         }
         _ => {}
     }
@@ -100,5 +116,5 @@ pub(super) fn targets(
         let cause = format!("{column} holds {count} classes, past the limit of {MAX_CLASSES}");
         return Err(Error::new("label", cause));
     }
-    Ok(Targets::Classes { labels: ids, names })
+    Ok(Labels::Classes(Groups { ids, names }))
 }

@@ -41,10 +41,10 @@ pub(super) fn read(folder: &Path) -> Result<Frame> {
     let ids = train.labels.into_iter().map(u32::from).collect();
     let names = (0..=u8::MAX).map(|label| label.to_string()).collect();
     let classes = || Groups { ids, names }.compact();
-    let labels = format!("the label files of {}", folder.display());
-    let targets = frame::targets(None, classes, Task::Classification, &labels)?;
+    let files = format!("the label files of {}", folder.display());
+    let labels = frame::labels(None, classes, Task::Classification, &files)?;
     let cells = Cells::Pixels(train.pixels, test_pixels);
-    Ok(Frame { test_from, ..Frame::new(cells, train.shape, targets) })
+    Ok(Frame { test_from, ..Frame::new(cells, train.shape, labels) })
 }
 
 /// The images and labels whose file names hold one of `words`.

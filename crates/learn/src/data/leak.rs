@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use super::frame::{Cells, Frame};
-use super::{Column, Error, Result, Targets};
+use super::frame::{Cells, Frame, Labels};
+use super::summary::Summary;
+use super::{Column, Error, Groups, Result};
 
 /// How many rows must bear a finding out for a warning, and for a refusal. The commonest class
 /// does not count, since any column agrees with a label that hardly varies.
@@ -15,7 +16,7 @@ const ROWS_TO_REFUSE: usize = 20;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Clue {
     /// The bits of its value in each class that the source has.
-    values: Vec<Option<u32>>,
+    values: Vec<Option<u64>>,
     refusal: Error,
 }
 
@@ -23,7 +24,7 @@ impl Clue {
     /// Refuses the feature if it tells the `chosen` classes from the rest, for a task that merges
     /// the classes into those two.
     pub fn check(&self, chosen: &[bool]) -> Result<()> {
-        let side = |wanted: bool| -> HashSet<u32> {
+        let side = |wanted: bool| -> HashSet<u64> {
             let classes = self.values.iter().zip(chosen).filter(|(_, chosen)| **chosen == wanted);
             classes.filter_map(|(value, _)| *value).collect()
         };
@@ -53,16 +54,18 @@ impl Suspects<'_> {
     /// Refuses the features that give the label away, and warns of those that may.
     pub fn examine(&self, frame: &mut Frame) -> Result<()> {
         let Cells::Values(values, features) = &frame.cells else { return Ok(()) };
-        let count = frame.test_from.unwrap_or(frame.targets.rows());
+        let count = frame.test_from.unwrap_or(frame.labels.rows());
         let rows = Rows { values: &values[..count * features.len()], width: features.len() };
         let mut findings = Vec::new();
-        match &frame.targets {
-            Targets::Real(labels) => {
-                let found = |&feature: &usize| Some((feature, copy(rows.column(feature), labels)?));
+        match &frame.labels {
+            Labels::Amounts(labels) => {
+                let slack = Summary::of(labels.iter().copied()).deviation() / 1000.0;
+                let found =
+                    |&feature: &usize| Some((feature, copy(rows.column(feature), labels, slack)?));
                 findings.extend(self.features.iter().filter_map(found));
             }
-            Targets::Classes { labels, names } => {
-                let classes = Classes::new(&labels[..count], names.len());
+            Labels::Classes(Groups { ids, names }) => {
+                let classes = Classes::new(&ids[..count], names.len());
                 let mut fixed = classes.fixed_features(&rows);
                 for &feature in &self.features {
                     let finding = match &features[feature].categories {
@@ -114,20 +117,23 @@ impl Suspects<'_> {
 
 /// The features of the source's own rows.
 struct Rows<'a> {
-    values: &'a [f32],
+    values: &'a [f64],
     width: usize,
 }
 
 impl Rows<'_> {
-    fn column(&self, feature: usize) -> impl ExactSizeIterator<Item = f32> + Clone {
+    fn column(&self, feature: usize) -> impl ExactSizeIterator<Item = f64> + Clone {
         self.values.chunks(self.width).map(move |row| row[feature])
     }
 }
 
-/// A feature that equals a regression's label.
-fn copy(cells: impl ExactSizeIterator<Item = f32>, labels: &[f32]) -> Option<Finding> {
+/// A feature that equals a regression's label, though one may have been saved as a 32-bit float
+/// and moved by up to `slack`.
+fn copy(cells: impl ExactSizeIterator<Item = f64>, labels: &[f64], slack: f64) -> Option<Finding> {
     let rows = cells.len();
-    let equal = cells.zip(labels).all(|(cell, label)| cell == *label);
+    let equal = cells
+        .zip(labels)
+        .all(|(cell, &label)| cell as f32 == label as f32 && (cell - label).abs() <= slack);
     equal.then_some(Finding { cause: "the two are equal in every row", rows })
 }
 
@@ -146,7 +152,7 @@ impl<'a> Classes<'a> {
 
     /// A category whose value tells the class, with at most a hundredth of the mistakes that
     /// naming the commonest class would make.
-    fn category(&self, cells: impl Iterator<Item = f32> + Clone, count: usize) -> Option<Finding> {
+    fn category(&self, cells: impl Iterator<Item = f64> + Clone, count: usize) -> Option<Finding> {
         let rows = cells.map(|cell| cell as usize).zip(self.labels.iter().copied());
         // Boyer and Moore's vote finds each value's majority class, where it has one.
         let mut votes = vec![(0, 0_usize); count];
@@ -174,7 +180,7 @@ impl<'a> Classes<'a> {
 
     /// Whole numbers that never repeat and fill half their range, in whose order the class changes
     /// at most a quarter as often as it would by chance.
-    fn counter(&self, cells: impl Iterator<Item = f32>) -> Option<Finding> {
+    fn counter(&self, cells: impl Iterator<Item = f64>) -> Option<Finding> {
         let count = self.labels.len() as f64;
         let mut by_number = BTreeMap::new();
         for (cell, &label) in cells.zip(self.labels) {
@@ -196,8 +202,8 @@ impl<'a> Classes<'a> {
     }
 
     /// The features that never vary within a class, each with the bits of its value in each class.
-    fn fixed_features(&self, rows: &Rows) -> BTreeMap<usize, Vec<Option<u32>>> {
-        let mut firsts: Vec<Option<&[f32]>> = vec![None; self.sizes.len()];
+    fn fixed_features(&self, rows: &Rows) -> BTreeMap<usize, Vec<Option<u64>>> {
+        let mut firsts: Vec<Option<&[f64]>> = vec![None; self.sizes.len()];
         let mut fixed: Vec<usize> = (0..rows.width).collect();
         for (row, &label) in rows.values.chunks(rows.width).zip(self.labels) {
             let first = firsts[label as usize].get_or_insert(row);
@@ -210,7 +216,7 @@ impl<'a> Classes<'a> {
     }
 
     /// A feature with these values in the classes, and whether it tells every class apart.
-    fn code(&self, values: &[Option<u32>]) -> (Finding, bool) {
+    fn code(&self, values: &[Option<u64>]) -> (Finding, bool) {
         let mut repeats = BTreeMap::new();
         for (value, size) in values.iter().zip(&self.sizes).filter(|(value, _)| value.is_some()) {
             *repeats.entry(value).or_insert(0) += size - 1;

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::frame::{Cells, Frame};
+use super::frame::{Cells, Frame, Labels};
 use super::source::DIGITS;
-use super::{Column, Error, Format, Known, Result, Shape, Source, Split, Targets, Task};
+use super::{Column, Error, Format, Groups, Known, Result, Shape, Source, Split, Task};
 use super::{file, idx, npz, nsl_kdd, tabular};
 
 /// Reads a data set. `seed` picks the rows that are held out or sampled.
@@ -67,7 +67,9 @@ pub fn load_grouped(source: &Source, group: Option<&Column>, seed: u64) -> Resul
 /// UCI's 1,797 handwritten digits (Alpaydin and Kaynak 1998).
 fn digits() -> Frame {
     let digits = smartcore::dataset::digits::load_dataset();
-    let labels = digits.target.iter().map(|&digit| digit as u32).collect();
+    let ids = digits.target.iter().map(|&digit| digit as u32).collect();
+    let names = (0..10).map(|digit| digit.to_string()).collect();
+    let pixels = digits.data.into_iter().map(f64::from).collect();
     let shape = Shape::image(8, 8, 1);
-    Frame::new(Cells::unnamed(digits.data, shape), shape, Targets::numbered(labels, 10))
+    Frame::new(Cells::unnamed(pixels, shape), shape, Labels::Classes(Groups { ids, names }))
 }

@@ -24,6 +24,8 @@ mod npy;
 mod npz;
 mod nsl_kdd;
 mod partition;
+#[cfg(test)]
+mod precision_tests;
 mod records;
 mod roles;
 mod shares;
@@ -31,6 +33,7 @@ mod shares;
 mod sharing_tests;
 mod source;
 mod split;
+mod summary;
 mod table;
 mod tabular;
 #[cfg(test)]

@@ -9,6 +9,8 @@ use super::file;
 pub(super) enum Values {
     Bytes(Vec<u8>),
     Numbers(Vec<f64>),
+    /// One 64-bit integer for each row. It may be an identifier, too long for a float to hold.
+    Integers(Vec<i128>),
     Words(Vec<String>),
 }
 
@@ -29,14 +31,17 @@ impl Array {
         let DType::Plain(kind) = npy.dtype() else {
             return Err(io::Error::other("save a plain array, not a structured one"));
         };
+        let one_per_row = dimensions.iter().skip(1).all(|&size| size == 1);
         let values = match (kind.type_char(), kind.size_field()) {
             (TypeChar::Uint, 1) => Values::Bytes(npy.into_vec()?),
             (TypeChar::Uint, 2) => numbers::<u16>(npy, f64::from)?,
             (TypeChar::Uint, 4) => numbers::<u32>(npy, f64::from)?,
+            (TypeChar::Uint, 8) if one_per_row => integers::<u64>(npy)?,
             (TypeChar::Uint, 8) => numbers::<u64>(npy, |number| number as f64)?,
             (TypeChar::Int, 1) => numbers::<i8>(npy, f64::from)?,
             (TypeChar::Int, 2) => numbers::<i16>(npy, f64::from)?,
             (TypeChar::Int, 4) => numbers::<i32>(npy, f64::from)?,
+            (TypeChar::Int, 8) if one_per_row => integers::<i64>(npy)?,
             (TypeChar::Int, 8) => numbers::<i64>(npy, |number| number as f64)?,
             (TypeChar::Float, 4) => numbers::<f32>(npy, f64::from)?,
             (TypeChar::Float, 8) => numbers::<f64>(npy, f64::from)?,
@@ -73,6 +78,7 @@ impl Array {
         match &mut self.values {
             Values::Bytes(values) => gather(values, place),
             Values::Numbers(values) => gather(values, place),
+            Values::Integers(values) => gather(values, place),
             Values::Words(values) => gather(values, place),
         }
         self.dimensions = dimensions;
@@ -84,11 +90,16 @@ fn numbers<T: npyz::Deserialize>(npy: NpyFile<impl Read>, to: fn(T) -> f64) -> i
     values.map(|value| value.map(to)).collect::<io::Result<_>>().map(Values::Numbers)
 }
 
+fn integers<T: npyz::Deserialize + Into<i128>>(npy: NpyFile<impl Read>) -> io::Result<Values> {
+    Ok(Values::Integers(npy.into_vec::<T>()?.into_iter().map(T::into).collect()))
+}
+
 impl Values {
     pub fn into_numbers(self) -> Vec<f64> {
         match self {
             Self::Bytes(bytes) => bytes.into_iter().map(f64::from).collect(),
             Self::Numbers(numbers) => numbers,
+            Self::Integers(integers) => integers.into_iter().map(|number| number as f64).collect(),
             Self::Words(_) => unreachable!("callers deal with words first"),
         }
     }

@@ -22,7 +22,7 @@ struct Archive<'a> {
 }
 
 /// A value for each row, as text.
-struct Labels {
+struct PerRow {
     texts: Vec<String>,
     /// Whether they were saved as strings or as one-hot rows, which are no amounts.
     are_classes: bool,
@@ -72,20 +72,24 @@ pub(super) fn read(paths: &[PathBuf], source: &Source, group: Option<&Column>) -
             return Err(archive.error(cause));
         }
         (own, test) => {
-            let parts = [own].into_iter().chain(test).flat_map(Values::into_numbers);
-            Cells::unnamed(parts.map(|number| number as f32).collect(), shape)
+            let mut numbers = own.into_numbers();
+            let test = test.map(Values::into_numbers).unwrap_or_default();
+            numbers.reserve_exact(test.len());
+            numbers.extend(test);
+            Cells::unnamed(numbers, shape)
         }
     };
     warnings.extend(archive.close(label.is_some())?);
-    let finite = |label: &String| label.parse().ok().filter(|number: &f32| number.is_finite());
+    let finite =
+        |label: &String| label.parse().ok().filter(|&number: &f64| (number as f32).is_finite());
     let numbers = labels.texts.iter().map(finite).collect();
     let task = match source.task {
         Task::Auto if labels.are_classes => Task::Classification,
         task => task,
     };
     let column = format!("the label array of {}", paths[0].display());
-    let targets = frame::targets(numbers, || labels.groups(), task, &column)?;
-    let mut frame = Frame { test_from, groups, warnings, ..Frame::new(cells, shape, targets) };
+    let labels = frame::labels(numbers, || labels.groups(), task, &column)?;
+    let mut frame = Frame { test_from, groups, warnings, ..Frame::new(cells, shape, labels) };
     suspects(&paths[0], shape, &source.keep)?.examine(&mut frame)?;
     Ok(frame)
 }
@@ -109,7 +113,7 @@ fn suspects<'a>(path: &'a Path, shape: Shape, keep: &[Column]) -> Result<Suspect
     })
 }
 
-impl Labels {
+impl PerRow {
     fn groups(&self) -> Groups {
         Groups::of(self.texts.iter().map(String::as_str))
     }
@@ -177,7 +181,7 @@ impl<'a> Archive<'a> {
     }
 
     /// One part's features, the shape of a row, and its labels.
-    fn samples(&mut self, part: &str, labels: &[&str]) -> Result<(Values, Shape, Labels)> {
+    fn samples(&mut self, part: &str, labels: &[&str]) -> Result<(Values, Shape, PerRow)> {
         let mut array = self.array(part, FEATURES)?;
         let name = quoted(&array.name);
         // PyTorch keeps channels first.
@@ -201,7 +205,7 @@ impl<'a> Archive<'a> {
                 let warning = (infinite.clone().next())
                     .map(|(at, _)| place(at, &frame::infinities(infinite.count())).message);
                 for (at, number) in numbers.iter_mut().enumerate() {
-                    *number = frame::feature_value(*number).map_err(|why| place(at, why))?.into();
+                    *number = frame::feature_value(*number).map_err(|why| place(at, why))?;
                 }
                 self.warnings.extend(warning);
                 Values::Numbers(numbers)
@@ -217,14 +221,18 @@ impl<'a> Archive<'a> {
     }
 
     /// An array of one value per row, or of one-hot rows.
-    fn per_row(&self, array: Array, rows: usize) -> Result<Labels> {
+    fn per_row(&self, array: Array, rows: usize) -> Result<PerRow> {
         let Array { name, dimensions, values } = array;
         let (name, width) = (quoted(&name), dimensions[1..].iter().product::<usize>());
         let misfit = || self.error(format!("array {name} is {dimensions:?}, for {rows} rows"));
         let numbers = match values {
             _ if dimensions[0] != rows => return Err(misfit()),
-            Values::Words(texts) if width == 1 => return Ok(Labels { texts, are_classes: true }),
+            Values::Words(texts) if width == 1 => return Ok(PerRow { texts, are_classes: true }),
             Values::Words(_) => return Err(misfit()),
+            Values::Integers(integers) => {
+                let texts = integers.iter().map(i128::to_string).collect();
+                return Ok(PerRow { texts, are_classes: false });
+            }
             values => values.into_numbers(),
         };
         let text = |(index, row): (usize, &[f64])| match row {
@@ -236,6 +244,6 @@ impl<'a> Archive<'a> {
                 .ok_or_else(misfit),
         };
         let texts = numbers.chunks(width).enumerate().map(text).collect::<Result<_>>()?;
-        Ok(Labels { texts, are_classes: width > 1 })
+        Ok(PerRow { texts, are_classes: width > 1 })
     }
 }

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::frame::Frame;
+use super::frame::{Frame, Labels};
 use super::tabular::{assemble, tables};
-use super::{Column, Error, FILE_KEYS, Groups, Result, Source, Targets, Task};
+use super::{Column, Error, FILE_KEYS, Groups, Result, Source, Task};
 
 /// NSL-KDD's columns: 41 features, the attack's name and how hard the row is to classify.
 const COLUMNS: &str = "duration protocol_type service flag src_bytes dst_bytes land \
@@ -58,16 +58,16 @@ pub(super) fn read(
         table.declared.clear();
     }
     let mut frame = assemble(&tables, source, group, &[FEATURES + 1])?;
-    let Targets::Classes { labels: ids, names } = frame.targets else {
+    let Labels::Classes(kinds) = frame.labels else {
         return Err(Error::in_file(&paths[0], "column 42 holds no attack names"));
     };
     let is_attack = |name: &String| !name.to_lowercase().starts_with("normal");
-    let attacks: Vec<bool> = names.iter().map(is_attack).collect();
+    let attacks: Vec<bool> = kinds.names.iter().map(is_attack).collect();
     if !attacks.contains(&false) {
         return Err(Error::in_file(&paths[0], "no row has the label `normal` in column 42"));
     }
-    let labels = ids.iter().map(|&id| u32::from(attacks[id as usize])).collect();
-    frame.targets = Targets::Classes { labels, names: vec!["normal".into(), "attack".into()] };
-    frame.attacks = Some(Groups { ids, names });
+    let ids = kinds.ids.iter().map(|&id| u32::from(attacks[id as usize])).collect();
+    frame.labels = Labels::Classes(Groups { ids, names: vec!["normal".into(), "attack".into()] });
+    frame.attacks = Some(kinds);
     Ok(frame)
 }

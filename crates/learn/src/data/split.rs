@@ -4,7 +4,8 @@ use rand::seq::SliceRandom;
 
 use super::dataset::copy_rows;
 use super::encoding::{Encoding, Scale};
-use super::frame::{Cells, Frame};
+use super::frame::{Cells, Frame, Labels};
+use super::summary::Summary;
 use super::{Clue, Dataset, Error, Groups, Result, Scaling, Shape, Source, Targets, quoted};
 
 /// A data set that is ready to train on.
@@ -34,11 +35,19 @@ impl Frame {
         let (train, test) = self.choose_rows(source, seed)?;
         self.check_classes(&train, &test)?;
         let mut shape = source.image_shape(self.shape.size())?.unwrap_or(self.shape);
-        let target = match &mut self.targets {
-            Targets::Classes { .. } => None,
-            Targets::Real(values) => Some(Scale::standardise(values, &train)),
+        let (targets, target) = match self.labels {
+            Labels::Classes(Groups { ids, names }) => {
+                (Targets::Classes { labels: ids, names }, None)
+            }
+            Labels::Amounts(amounts) => {
+                let summary = Summary::of(train.iter().map(|&row| amounts[row as usize]));
+                let scale = Scale::standard(&summary);
+                self.warnings.extend(scale.lost_digits(&summary, "the label"));
+                let scaled = amounts.into_iter().map(|amount| scale.apply(amount));
+                (Targets::Real(scaled.collect()), Some(scale))
+            }
         };
-        let [train_targets, test_targets] = [&train, &test].map(|rows| self.targets.select(rows));
+        let [train_targets, test_targets] = [&train, &test].map(|rows| targets.select(rows));
 
         let (sets, encoding) = match self.cells {
             Cells::Pixels(..) if !matches!(source.scaling, Scaling::Auto | Scaling::Max) => {
@@ -60,7 +69,8 @@ impl Frame {
                     Scaling::Auto if self.attacks.is_some() => Scaling::Log,
                     scaling => scaling,
                 };
-                let encoding = Encoding::fit(&values, &features, &train, scaling, target);
+                let encoding =
+                    Encoding::fit(&values, &features, &train, scaling, target, &mut self.warnings);
                 if !is_image {
                     shape = Shape::flat(encoding.width());
                 } else if let Some(feature) = features.iter().find(|f| f.categories.is_some()) {
@@ -95,7 +105,7 @@ impl Frame {
 
     /// The training rows and the test rows, each in the order of the file.
     fn choose_rows(&self, source: &Source, seed: u64) -> Result<(Vec<u32>, Vec<u32>)> {
-        let all = self.targets.rows();
+        let all = self.labels.rows();
         let mut rows: Vec<u32> = (0..self.test_from.unwrap_or(all) as u32).collect();
         if self.test_from.is_none() || source.sample.is_some() {
             rows.shuffle(&mut super::stream(seed, super::HOLDING_OUT));
@@ -110,8 +120,8 @@ impl Frame {
         let (mut train, mut test) = match self.test_from {
             Some(first) => (rows, (first as u32..all as u32).collect()),
             None => {
-                if let Targets::Classes { labels, .. } = &self.targets {
-                    rows.sort_by_key(|&row| labels[row as usize]);
+                if let Labels::Classes(classes) = &self.labels {
+                    rows.sort_by_key(|&row| classes.ids[row as usize]);
                 }
                 evenly_spaced(rows, source.test_share, |_| true)
             }
@@ -128,8 +138,8 @@ impl Frame {
 
     /// Warns of classes that cannot be learned, and refuses them if they are most of the test.
     fn check_classes(&mut self, train: &[u32], test: &[u32]) -> Result<()> {
-        let Targets::Classes { labels, names } = &self.targets else { return Ok(()) };
-        let classes = Groups { ids: labels.clone(), names: names.clone() };
+        let Labels::Classes(classes) = &self.labels else { return Ok(()) };
+        let names = &classes.names;
         let (trained, tested) = (classes.select(train).counts(), classes.select(test).counts());
         let unseen: Vec<usize> =
             (0..names.len()).filter(|&class| trained[class] == 0 && tested[class] > 0).collect();

@@ -52,7 +52,7 @@ pub struct Table {
     /// Every cell's text, end to end.
     text: String,
     /// Where each cell starts in `text`, and where the last one ends.
-    bounds: Vec<usize>,
+    bounds: Vec<u32>,
     lines: Vec<u32>,
 }
 
@@ -92,12 +92,24 @@ impl Table {
         Ok(table)
     }
 
-    pub(super) fn push<'a>(&mut self, line: u32, cells: impl Iterator<Item = &'a str>) {
+    pub(super) fn push<'a>(
+        &mut self,
+        line: u32,
+        cells: impl Iterator<Item = &'a str>,
+    ) -> Result<()> {
         for cell in cells.take(self.width) {
             self.text.push_str(cell);
-            self.bounds.push(self.text.len());
+            let too_long = |_| {
+                Error::on_line(
+                    &self.path,
+                    line,
+                    "written out in full, the rows pass the limit of 4 GB",
+                )
+            };
+            self.bounds.push(u32::try_from(self.text.len()).map_err(too_long)?);
         }
         self.lines.push(line);
+        Ok(())
     }
 
     /// The number of rows.
@@ -181,7 +193,7 @@ impl Table {
     pub fn text(&self, row: usize, column: usize) -> &str {
         assert!(column < self.width, "column {column} of {}", self.width);
         let cell = row * self.width + column;
-        &self.text[self.bounds[cell]..self.bounds[cell + 1]]
+        &self.text[self.bounds[cell] as usize..self.bounds[cell + 1] as usize]
     }
 
     /// A cell as a category, with one spelling for a missing value. In a column that is declared

@@ -4,14 +4,12 @@ use std::path::PathBuf;
 
 use super::cell::{MISSING, is_missing, parse_number};
 use super::encoding::Feature;
-use super::frame::{self, Cells, Frame};
+use super::frame::{self, Cells, Frame, Labels};
 use super::groups::Spelling;
 use super::leak::Suspects;
 use super::roles::Roles;
 use super::table::Kind;
-use super::{
-    Column, Error, FILE_KEYS, Groups, Result, Shape, Source, Table, Targets, Task, quoted,
-};
+use super::{Column, Error, FILE_KEYS, Groups, Result, Shape, Source, Table, Task, quoted};
 
 /// The most values that a column of categories may have.
 const MAX_CATEGORIES: usize = 1000;
@@ -73,7 +71,7 @@ impl<'a> Part<'a> {
     }
 
     /// A cell's value, which is NaN if it is missing, and whether it was infinite.
-    fn number(&self, row: usize, column: usize) -> Result<(f32, bool)> {
+    fn number(&self, row: usize, column: usize) -> Result<(f64, bool)> {
         let column = self.columns[column];
         let number = self.table.any_number(row, column).map_err(|error| error.about(self.key))?;
         let value = frame::feature_value(number)
@@ -124,8 +122,8 @@ pub(super) fn assemble(
     });
 
     let cells = Cells::Values(values, features.collect());
-    let targets = targets(&parts, &roles, source.task)?;
-    let mut frame = Frame::new(cells, Shape::flat(roles.features.len()), targets);
+    let labels = labels(&parts, &roles, source.task)?;
+    let mut frame = Frame::new(cells, Shape::flat(roles.features.len()), labels);
     frame.test_from = (parts.len() > 1).then(|| parts[0].rows.len());
     frame.groups = roles.group.map(|column| names(&parts[..1], column));
     frame.warnings = warnings;
@@ -148,7 +146,7 @@ fn values(
     features: &[usize],
     categories: &[Option<Groups>],
     warnings: &mut Vec<String>,
-) -> Result<Vec<f32>> {
+) -> Result<Vec<f64>> {
     let advise = |mut error: Error| {
         error.message += "; mend it, or list the column under `ignore`, \
                           or under `categorical` if it holds a few codes";
@@ -161,7 +159,7 @@ fn values(
     for (index, (part, row)) in rows.enumerate() {
         for (&column, category) in features.iter().zip(categories) {
             let (value, is_infinite) = match category {
-                Some(category) => (category.ids[index] as f32, false),
+                Some(category) => (f64::from(category.ids[index]), false),
                 None => part.number(row, column).map_err(advise)?,
             };
             if is_infinite {
@@ -213,7 +211,7 @@ fn category(parts: &[Part], column: usize, listed: bool) -> Result<Groups> {
     Err(table.error(row, column, cause).about("ignore"))
 }
 
-fn targets(parts: &[Part], roles: &Roles, task: Task) -> Result<Targets> {
+fn labels(parts: &[Part], roles: &Roles, task: Task) -> Result<Labels> {
     let table = parts[0].table;
     let label = roles.label;
     let task = match task {
@@ -230,7 +228,7 @@ fn targets(parts: &[Part], roles: &Roles, task: Task) -> Result<Targets> {
             .about(part.key)),
         (number, _) => Ok(number),
     });
-    let numbers = numeric.then(|| numbers.collect::<Result<Vec<f32>>>()).transpose();
+    let numbers = numeric.then(|| numbers.collect::<Result<Vec<f64>>>()).transpose();
     let numbers = numbers.map_err(|mut error| {
         if task == Task::Auto {
             error.message += "; mend it, or set task to \"classification\"";
@@ -238,5 +236,5 @@ fn targets(parts: &[Part], roles: &Roles, task: Task) -> Result<Targets> {
         error
     })?;
     let column = format!("column {} of {}", table.describe(label), table.path.display());
-    frame::targets(numbers, || names(parts, label), task, &column)
+    frame::labels(numbers, || names(parts, label), task, &column)
 }

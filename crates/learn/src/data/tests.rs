@@ -14,7 +14,7 @@ impl Folder {
         Self(tempfile::tempdir().unwrap())
     }
 
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> String {
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> String {
         let path = self.0.path().join(name);
         std::fs::write(&path, bytes).unwrap();
         path.to_str().unwrap().to_owned()
@@ -29,7 +29,7 @@ fn read(text: impl AsRef<[u8]>) -> Result<Split> {
     load(&Folder::new().source("rows.csv", text), 1)
 }
 
-fn features(data: &Dataset) -> Vec<f32> {
+pub(super) fn features(data: &Dataset) -> Vec<f32> {
     let mut values = Vec::new();
     data.gather(&(0..data.len() as u32).collect::<Vec<_>>(), &mut values);
     values
@@ -149,7 +149,7 @@ fn idx_folders_read_packed_or_not_and_damage_is_named() {
 }
 
 /// An archive of `(name, dtype, Fortran order, shape, bytes)`, laid out as NumPy documents it.
-fn npz(arrays: &[(&str, &str, &str, &str, &[u8])]) -> Vec<u8> {
+pub(super) fn npz(arrays: &[(&str, &str, &str, &str, &[u8])]) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     for (name, dtype, fortran, shape, bytes) in arrays {
         let header =

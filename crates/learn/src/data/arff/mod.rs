@@ -50,7 +50,7 @@ pub(super) fn parse(text: &str, table: &mut Table) -> Result<()> {
     let same_line = Some(after_data).filter(|(_, tokens)| !tokens.rest().is_empty());
     for (line, tokens) in same_line.into_iter().chain(lines) {
         let cells = row(tokens, &attributes).map_err(|why| Error::on_line(&path, line, why))?;
-        table.push(line, cells.iter().map(AsRef::as_ref));
+        table.push(line, cells.iter().map(AsRef::as_ref))?;
     }
     Ok(())
 }
