@@ -91,6 +91,10 @@ impl Generator<'_> {
         if has_radio {
             self.radio();
         }
+        if has_fleet {
+            let section = if has_radio { self.pick(&["devices", "radio"]) } else { "devices" };
+            self.limits(section);
+        }
         if has_federation {
             self.federation(has_radio);
         }
@@ -134,19 +138,31 @@ impl Generator<'_> {
             self.excuse("device", "room on the air");
         }
         self.excuse("device", "hear no server");
+    }
+
+    /// Batteries, a trace and an on/off pattern. `section` may be either that has the first two.
+    fn limits(&mut self, section: &str) {
         if self.chance(0.35) {
             let most_j = self.pick(&[0.002, 0.05, 2.0]);
-            self.line(format!("radio.battery = '{}..{most_j} J'", most_j / 10.0));
+            self.line(format!("{section}.battery = '{}..{most_j} J'", most_j / 10.0));
             self.drawn.batteries_j = most_j * self.devices() as f64;
             self.excuse("device", "flat battery");
         }
         if self.chance(0.25) {
-            self.trace();
+            self.trace(section);
+        }
+        let patterns = [
+            "{ on = '2..20 s', off = '0..3 s' }",
+            "{ on = '10..60 s', off = '1..10 min' }",
+            "{ on = '0.3..2 s', off = '50 ms' }",
+        ];
+        if self.maybe(0.2, "devices.availability", &patterns) {
+            self.excuse("device", "devices.availability");
         }
     }
 
     /// Three profiles that change their speed, their rate and their presence, and end up present.
-    fn trace(&mut self) {
+    fn trace(&mut self, section: &str) {
         let mut text = "device,time_s,speed,uplink_mbps,available\n".to_owned();
         for profile in ["a", "b", "c"] {
             let mut time_s = 0.0;
@@ -160,7 +176,7 @@ impl Generator<'_> {
         }
         let path = self.folder.join("trace.csv");
         std::fs::write(&path, text).unwrap();
-        self.line(format!("radio.trace = '{}'", path.display()));
+        self.line(format!("{section}.trace = '{}'", path.display()));
     }
 
     fn federation(&mut self, has_radio: bool) {

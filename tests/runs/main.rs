@@ -1,5 +1,6 @@
 //! What holds for a run of any families: its energy, its memory and its verdict.
 
+mod availability;
 mod energy;
 mod generator;
 mod memory;

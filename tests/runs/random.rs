@@ -53,8 +53,8 @@ fn complaint(drawn: &Drawn, outcome: &Outcome) -> Option<String> {
 /// Whether a run that is saved after some windows and restored ends as the one that went on.
 fn resumes_alike(edgetwin: &Edgetwin, text: &str, number: u64) -> bool {
     let scenario = edgetwin.parse(text).unwrap().scenario;
-    let [mut first, mut second] = [(); 2]
-        .map(|()| Simulation::new(edgetwin.build(&scenario).unwrap().cast, Options::default()));
+    let mut first = Simulation::new(edgetwin.build(&scenario).unwrap().cast, Options::default());
+    let mut second = Simulation::new(edgetwin.build(&scenario).unwrap().cast, Options::default());
     let mut windows = 0..number % 150;
     if first.run_while(move |_| windows.next().is_some()).is_some() {
         return true;

@@ -74,7 +74,7 @@ fn a_condition_that_can_never_hold_is_refused() {
         ("federation.epsilon >= 1", "seed=1", "federation.privacy"),
         ("federation.accuracy >= 90", "seed=1", "a share from 0 to 1"),
         ("devices.energy_j == 1", "seed=1", "`>=`"),
-        ("radio.flat_batteries >= 1", "radio={}", "radio.battery"),
+        ("radio.flat_batteries >= 1", "radio={}", "devices.battery"),
         ("allocation.cost < 1", "allocation.policy=nearest", "when the run has ended"),
         ("d2d.delivery_ratio < 1", "d2d={}", "when the run has ended"),
     ] {

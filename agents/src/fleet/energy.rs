@@ -24,8 +24,11 @@ const EDGE_ENERGY: Metric = total("edges.energy_j", "Energy that edge servers us
 const EDGE_SEND_ENERGY: Metric =
     total("edges.send_energy_j", "Energy that edge servers put on the air.");
 
+pub const FLAT: Metric =
+    Metric::sum("devices.flat_batteries", "Devices whose battery ran out.").logged(true);
+
 pub const METRICS: &[Metric] =
-    &[ENERGY, COMPUTE_ENERGY, SEND_ENERGY, IDLE_ENERGY, EDGE_ENERGY, EDGE_SEND_ENERGY];
+    &[ENERGY, COMPUTE_ENERGY, SEND_ENERGY, IDLE_ENERGY, EDGE_ENERGY, EDGE_SEND_ENERGY, FLAT];
 
 /// Has the runtime work out those metrics from the nodes' accounts.
 pub fn define_totals(fleet: &Fleet, cast: &mut Cast) {

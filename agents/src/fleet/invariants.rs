@@ -3,6 +3,7 @@
 use edgetwin_runtime::{Account, Simulation};
 
 use super::Fleet;
+use super::trace::Trace;
 
 /// Rounding may put a sum of many terms out by this share.
 const ROUNDING: f64 = 1e-9;
@@ -12,28 +13,32 @@ const ROUNDING: f64 = 1e-9;
 pub(crate) struct Ratings {
     /// The highest power of each transmitter besides the fixed link's.
     pub transmitters_w: Vec<f64>,
-    /// The greatest factor by which anything speeds up each device's CPU.
-    pub top_speed: Option<Box<dyn Fn(usize) -> f64>>,
 }
 
 /// The first breach: an account that holds more than the battery did, or more than the device's
 /// power allows in the time for which it was up.
-pub(super) fn breach(fleet: &Fleet, ratings: &Ratings, simulation: &Simulation) -> Option<String> {
+pub(super) fn breach(
+    fleet: &Fleet,
+    ratings: &Ratings,
+    trace: &Trace,
+    simulation: &Simulation,
+) -> Option<String> {
     let batteries = simulation.supply(fleet.devices).batteries.as_ref();
     let send_w = fleet.device.transmit_power.get() + ratings.transmitters_w.iter().sum::<f64>();
     let idle_w = fleet.device.idle_power.get();
+    let weakest_w = fleet.cpu(fleet.device.cpu.least.get()).watts();
     let mut accounts = simulation.accounts(fleet.devices).enumerate();
     accounts.find_map(|(device, account)| {
         if account.energy_j() == 0.0 {
             return None;
         }
         let Account { up, compute_j, send_j, idle_j, .. } = account;
-        let mut cpu_w = fleet.device_cpu(device).watts();
-        if let Some(top_speed) =
-            ratings.top_speed.as_ref().filter(|_| compute_j > cpu_w * up.secs())
-        {
-            cpu_w *= top_speed(device);
-        }
+        // Only a device that has drawn more than the weakest CPU can is worth a look at its own.
+        let cpu_w = if compute_j <= weakest_w * up.secs() {
+            weakest_w
+        } else {
+            fleet.device_cpu(device).watts() * trace.top_speed(device)
+        };
         let capacity_j = batteries.map_or(f64::INFINITY, |all| all.capacities_j[device]);
         let limits = [
             ("in all", account.energy_j(), "its battery", capacity_j),

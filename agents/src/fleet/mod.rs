@@ -1,19 +1,26 @@
 //! The devices, edge servers and cloud on which other families put their parts.
 
+mod availability;
+pub(crate) mod columns;
 mod energy;
 mod invariants;
+mod pattern;
 mod settings;
+mod supply;
+mod switch;
+mod trace;
 
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 
-use edgetwin_runtime::{Group, Link, Scope, Time, random};
+use edgetwin_runtime::{Fixed, Group, Link, Scope, Time, random};
 use serde::{Deserialize, Serialize};
 
+pub use self::availability::Availability;
 pub(crate) use self::energy::{COMPUTE_ENERGY, SEND_ENERGY};
 use self::invariants::Ratings;
 use self::settings::USUAL_KAPPA;
-pub use self::settings::{Cloud, Devices, Edges};
+pub use self::settings::{Cloud, Devices, Edges, Hardware, OnOff};
 use crate::scenario::{Family, MemoryNeed, Problem, Section, Stage};
 
 /// This family's registration.
@@ -78,8 +85,8 @@ pub struct Fleet {
     pub devices: Group,
     /// `edge.N`.
     pub edges: Group,
-    /// The `[devices]` section.
-    pub device: Devices,
+    /// The devices' CPUs and links.
+    pub device: Hardware,
     /// The `[edges]` section.
     pub edge: Edges,
     /// The `[cloud]` section.
@@ -90,6 +97,11 @@ pub struct Fleet {
 impl Fleet {
     /// The fleet, for a family that `needs` it.
     pub fn of(stage: &Stage) -> Fleet {
+        stage.get().expect("a family that uses the fleet lists it in `needs`")
+    }
+
+    /// When the devices are on.
+    pub fn availability(stage: &Stage) -> Fixed<Availability> {
         stage.get().expect("a family that uses the fleet lists it in `needs`")
     }
 
@@ -143,12 +155,12 @@ impl Fleet {
 }
 
 fn build(stage: &mut Stage) -> Result<(), Problem> {
-    let (device, edge, cloud): (Devices, Edges, Cloud) =
-        (*stage.settings(), *stage.settings(), *stage.settings());
-    let (seed, count) = (
-        stage.cast.seed(),
-        device.count.or(stage.get().map(|NaturalCount(count)| count)).unwrap_or(16),
-    );
+    let settings: &Devices = stage.settings();
+    let device = settings.hardware();
+    let edge: Edges = *stage.settings();
+    let cloud: Cloud = *stage.settings();
+    let seed = stage.cast.seed();
+    let count = settings.count.or(stage.get().map(|NaturalCount(count)| count)).unwrap_or(16);
     stage.need_memory(MemoryNeed {
         bytes: count as f64 * BYTES_FOR_A_DEVICE,
         key: "devices.count",
@@ -162,10 +174,12 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     stage.describe(format!("{count} devices at {} and {} edge servers", device.cpu, edge.count));
     stage.cast.supply(devices).idle_w = device.idle_power.get();
     energy::define_totals(&fleet, &mut stage.cast);
+    supply::build(&fleet, stage)?;
+    let trace = Fleet::availability(stage).trace.clone();
     let ratings = Rc::new(RefCell::new(Ratings::default()));
     stage.provide(ratings.clone());
     stage.on_finish(move |simulation, results| {
-        if let Some(breach) = invariants::breach(&fleet, &ratings.borrow(), simulation) {
+        if let Some(breach) = invariants::breach(&fleet, &ratings.borrow(), &trace, simulation) {
             results.breach = Some(("energy beyond a device's means", breach));
         }
         energy::draw(&fleet, simulation, results);

@@ -1,17 +1,20 @@
 //! The `[devices]`, `[edges]` and `[cloud]` sections.
 
+use std::path::PathBuf;
+
 use edgetwin_runtime::{Link, Time, random};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::scenario::quantity::{
-    BitRate, BitsPerSecond, Duration, Frequency, Hertz, Power, Seconds, Spread,
+    BitRate, BitsPerSecond, Duration, Frequency, Hertz, Joules, Power, Seconds, Spread,
 };
+use crate::scenario::{Problem, check_ranges};
 
 pub(super) const USUAL_KAPPA: f64 = 1e-28;
 
 /// The devices. Each draws its own value from a range.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Devices {
     /// How many there are: 16 if omitted, or one for each value of a partition's column.
@@ -32,6 +35,52 @@ pub struct Devices {
     pub transmit_power: Power,
     /// The power drawn while neither computing nor sending.
     pub idle_power: Power,
+    /// What each device's battery holds. Without it, devices never run out.
+    pub battery: Option<Spread<Joules>>,
+    /// A CSV of `device`, `time_s` and any of `speed`, `uplink_mbps`, `downlink_mbps`, `available`.
+    #[schemars(extend("format" = "path"))]
+    pub trace: Option<PathBuf>,
+    /// Has each device go on and off for ever. Without it, devices stay on.
+    pub availability: Option<OnOff>,
+}
+
+/// Has each device go on and off for ever, for times that are drawn anew in each cycle.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct OnOff {
+    /// How long a device stays on.
+    pub on: Spread<Seconds>,
+    /// How long it then stays off.
+    pub off: Spread<Seconds>,
+}
+
+impl Default for OnOff {
+    fn default() -> Self {
+        OnOff { on: Spread::of("10..60 s"), off: Spread::of("5..30 s") }
+    }
+}
+
+impl OnOff {
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        let rules = [("on", self.on), ("off", self.off)].map(|(key, lengths)| {
+            let is_sound = (1e-3..=1e8).contains(&lengths.most.get());
+            (key, is_sound, "a time or a range that ends between 1 ms and 1e8 s")
+        });
+        check_ranges("devices.availability", &rules)
+    }
+}
+
+/// What the `[devices]` section says of CPUs and links; see [`Devices`] for each value.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "the section has the text")]
+pub struct Hardware {
+    pub cpu: Spread<Hertz>,
+    pub kappa: f64,
+    pub uplink: Spread<BitsPerSecond>,
+    pub downlink: Spread<BitsPerSecond>,
+    pub latency: Spread<Seconds>,
+    pub transmit_power: Power,
+    pub idle_power: Power,
 }
 
 impl Default for Devices {
@@ -45,6 +94,9 @@ impl Default for Devices {
             latency: Spread::of("10..30 ms"),
             transmit_power: Power::of("200 mW"),
             idle_power: Power::of("0 W"),
+            battery: None,
+            trace: None,
+            availability: None,
         }
     }
 }
@@ -98,6 +150,14 @@ impl Default for Cloud {
 }
 
 impl Devices {
+    pub(super) fn hardware(&self) -> Hardware {
+        let Devices { cpu, kappa, uplink, downlink, latency, transmit_power, idle_power, .. } =
+            *self;
+        Hardware { cpu, kappa, uplink, downlink, latency, transmit_power, idle_power }
+    }
+}
+
+impl Hardware {
     pub(super) fn link(&self, seed: u64, index: usize) -> Link {
         let rng = &mut random::stream(seed, "device link", index as u64);
         let latency = Time::from_secs(self.latency.draw(rng));

@@ -268,10 +268,11 @@ impl Transfer {
 
     /// Takes the link as it is now.
     fn sound(&mut self, terrain: &Terrain, edge: usize, now: Time) {
-        let ((device, peer), now_s) = (self.frame.ends(edge), now.secs());
+        let (device, peer) = self.frame.ends(edge);
+        let now_s = now.secs();
         self.gain = terrain.gain(device, peer, now_s);
         self.steady_until = terrain.steady_until(device, peer, now);
-        let condition = terrain.condition(device, now).0;
+        let condition = terrain.availability.condition(device, now).0;
         self.cap_bps =
             if self.frame.way == Way::Down { condition.down_bps } else { condition.up_bps };
         let in_cell = peer != Peer::Edge(edge) || terrain.covers(edge, device, now_s);

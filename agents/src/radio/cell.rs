@@ -33,8 +33,17 @@ pub(super) enum ToCell {
     /// From a modem or another cell.
     Ping,
     Pong,
-    /// A signal: the band was due to change at this time.
-    Wake(Time),
+    Timer(BandChanges),
+}
+
+/// The timer for the band's next change. The air does not stand still while the server is paused.
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
+pub(super) struct BandChanges;
+
+impl From<BandChanges> for ToCell {
+    fn from(timer: BandChanges) -> Self {
+        ToCell::Timer(timer)
+    }
 }
 
 impl From<Parcel> for ToCell {
@@ -57,6 +66,7 @@ pub(super) struct Cell {
     band: Band,
     neighbours: Liveness,
     grants_issued: Time,
+    /// When the timer is due. One that comes early does no harm, so it is only ever brought forward.
     wake: Time,
     /// The power at which each sender was last told to send, as [`Band::carriers_w`] gives it.
     carriers_w: Vec<(Option<u32>, f64)>,
@@ -67,10 +77,8 @@ impl Agent for Cell {
     type Disk = ();
 
     fn handle(&mut self, message: ToCell, cx: &mut Context<Self>) {
-        match message {
-            ToCell::Wake(due) if due != self.wake => return,
-            ToCell::Received(parcel) => return cx.forward(parcel),
-            _ => {}
+        if let ToCell::Received(parcel) = message {
+            return cx.forward(parcel);
         }
         for transfer in self.band.advance(cx.now()) {
             self.deliver(transfer, cx);
@@ -89,21 +97,21 @@ impl Agent for Cell {
                 cx.record(DROPPED, discarded as f64);
             }
             ToCell::Grants(Grants { issued, grants }) if issued >= self.grants_issued => {
-                (self.grants_issued, self.band.grants) = (issued, grants.into_iter().collect());
+                self.grants_issued = issued;
+                self.band.grants = grants.into_iter().collect();
             }
             ToCell::Ping => match self.cells.on(cx.sender()) {
                 Some(cell) => cx.send(cell, ToCell::Pong),
                 None => hop(&self.terrain, self.modems.at(sender as usize), ToModem::Pong, cx),
             },
             ToCell::Grants(_) | ToCell::Pong | ToCell::Received(_) => {}
-            ToCell::Wake(_) => self.wake = Time::NEVER,
+            ToCell::Timer(BandChanges) => self.wake = Time::NEVER,
         }
         let next = self.band.schedule(cx.now(), |device| cx.refuses(devices.id(device as usize)));
         if next < self.wake {
             self.wake = next;
-            // The air does not stand still while the server's software is paused.
-            let (me, delay) = (cx.me(), next - cx.now());
-            cx.nudge(me, ToCell::Wake(next), delay);
+            let delay = next - cx.now();
+            cx.set_physical_timer(BandChanges, delay);
         }
         self.update_carriers(cx);
     }
@@ -172,12 +180,14 @@ impl Cell {
     /// backhaul to the cell that serves it.
     fn send_down(&mut self, parcel: Parcel, may_hand_over: bool, cx: &mut Context<Self>) {
         let device = self.modems.group().index_of(parcel.to()).expect("only devices are routed");
-        let (edge, now_s) = (cx.index(), cx.now().secs());
+        let edge = cx.index();
+        let now_s = cx.now().secs();
         let granted = self.band.grants.contains_key(&(device as u32));
         let stays = !may_hand_over || (granted && self.terrain.covers(edge, device, now_s));
         let heard = self.terrain.heard(device, now_s);
         let candidates = heard.iter().map(|heard| heard.server as usize);
-        let (cells, now) = (self.cells, cx.now());
+        let cells = self.cells;
+        let now = cx.now();
         let ping = |cell| cx.send(cells.at(cell), ToCell::Ping);
         let cell = if stays { Some(edge) } else { self.neighbours.choose(candidates, now, ping) };
         match cell {

@@ -6,7 +6,6 @@
 
 mod band;
 mod cell;
-mod columns;
 mod liveness;
 mod map;
 mod meter;
@@ -14,16 +13,15 @@ mod modem;
 mod places;
 mod settings;
 mod terrain;
-mod trace;
 
 pub use band::{Grant, PLANNABLE};
 use cell::Cell;
 pub use cell::Grants;
-use edgetwin_runtime::{Addresses, Batteries, Fixed, Metric, Parcel};
+use edgetwin_runtime::{Addresses, Fixed, Metric, Parcel};
 pub use meter::{Meter, Metering};
 use modem::Modem;
 pub use modem::{InCell, WhichCell};
-use settings::Settings;
+pub(crate) use settings::Settings;
 pub use terrain::{Peer, Terrain};
 
 use crate::fleet::{Fleet, WorstLink};
@@ -50,7 +48,7 @@ const DROPPED: Metric = Metric::sum(
     "Messages dropped for want of coverage or of room in a queue, or as their sender went down.",
 );
 const FLAT: Metric =
-    Metric::sum("radio.flat_batteries", "Devices whose battery ran out.").logged(true);
+    Metric::sum("radio.flat_batteries", "The same as `devices.flat_batteries`.").logged(true);
 
 /// The radio's parts, as later families reach them. The family provides this and a `Fixed<Terrain>`.
 #[derive(Clone, Copy)]
@@ -62,15 +60,20 @@ pub struct Radio {
 }
 
 fn build(stage: &mut Stage) -> Result<(), Problem> {
-    let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
+    let settings: &Settings = stage.settings();
+    let fleet = Fleet::of(stage);
     settings.check(&fleet)?;
     stage.need_memory(memory_need(settings, &fleet))?;
     let terrain = Terrain::build(stage)?;
-    terrain.places.warnings.iter().chain(&terrain.trace.warnings).for_each(|text| stage.warn(text));
+    terrain.places.warnings.iter().for_each(|text| stage.warn(text));
     let terrain: Fixed<Terrain> = stage.cast.fix(terrain);
     stage.provide(terrain.clone());
     stage.provide(WorstLink(terrain.worst_link()));
-    supply_power(&terrain, &fleet, stage);
+    Fleet::ratings(stage).transmitters_w.push(settings.power.get());
+    match &mut stage.cast.supply(fleet.devices).batteries {
+        Some(batteries) => batteries.flat.push(FLAT),
+        None => stage.unmeasured(FLAT, "set devices.battery"),
+    }
     stage.be_patient(terrain.usual_wandering());
     let for_stalls = terrain.clone();
     stage.explain_stalls(move |simulation| for_stalls.uncovered(simulation.now().secs()));
@@ -79,7 +82,8 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     cast.allow_latency(settings.latency.time());
     let modems = cast.addresses::<Modem>(fleet.devices);
     let cells = cast.addresses::<Cell>(fleet.edges);
-    let (for_modems, for_cells) = (terrain.clone(), terrain.clone());
+    let for_modems = terrain.clone();
+    let for_cells = terrain.clone();
     cast.add(fleet.devices, move |_| Modem::new(for_modems.clone(), cells));
     cast.add(fleet.edges, move |edge| Cell::new(for_cells.clone(), edge, modems, cells));
     let up = cast.port::<Modem, Parcel>(fleet.devices);
@@ -118,24 +122,4 @@ fn memory_need(settings: &Settings, fleet: &Fleet) -> MemoryNeed {
         holds: format!("the radios and places of {} devices", fleet.devices.count()),
         help: "lower it",
     }
-}
-
-/// Gives the devices their batteries, and says what the radio and the trace let them draw.
-fn supply_power(terrain: &Fixed<Terrain>, fleet: &Fleet, stage: &mut Stage) {
-    let settings = &terrain.settings;
-    let batteries = settings.battery.map(|battery| {
-        let draw = |device| battery.draw(&mut stage.cast.rng("battery", device));
-        Batteries { capacities_j: (0..fleet.devices.count()).map(draw).collect(), flat: FLAT }
-    });
-    if batteries.is_none() {
-        stage.unmeasured(FLAT, "set radio.battery");
-    }
-    let supply = stage.cast.supply(fleet.devices);
-    supply.batteries = batteries;
-    supply.switchable = settings.trace.is_some();
-
-    let mut ratings = Fleet::ratings(stage);
-    ratings.transmitters_w.push(settings.power.get());
-    let terrain = terrain.clone();
-    ratings.top_speed = Some(Box::new(move |device| terrain.top_cpu_speed(device)));
 }

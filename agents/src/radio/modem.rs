@@ -1,10 +1,8 @@
-//! The router on a device, which also follows the device's trace.
+//! The router on a device.
 
 use std::collections::BTreeMap;
 
-use edgetwin_runtime::{
-    Address, Addresses, Agent, Context, Fixed, Hop, Message, Parcel, Scope, Time,
-};
+use edgetwin_runtime::{Address, Addresses, Agent, Context, Fixed, Hop, Message, Parcel, Scope};
 use serde::{Deserialize, Serialize};
 
 use super::band::{Frame, Way, is_bulk};
@@ -37,8 +35,6 @@ pub(super) enum ToModem {
     },
     WhichCell(WhichCell),
     Pong,
-    /// A signal: the trace was due to change at this time.
-    Trace(Time),
 }
 
 impl From<Parcel> for ToModem {
@@ -69,7 +65,6 @@ pub(super) struct Modem {
     liveness: Liveness,
     /// Each cell that it has offered a frame to, with the power at which it now sends there.
     carriers_w: BTreeMap<usize, f64>,
-    trace_changes: Time,
 }
 
 impl Agent for Modem {
@@ -77,7 +72,6 @@ impl Agent for Modem {
     type Disk = ();
 
     fn start(&mut self, cx: &mut Context<Self>) {
-        self.follow_trace(cx);
         if let Some(arrives) = self.terrain.last_arrival(cx.index()) {
             cx.excuse(arrives);
         }
@@ -91,8 +85,7 @@ impl Agent for Modem {
                 let cell = self.attach(cx).map(|cell| cell as u32);
                 cx.send(reply, InCell(cell));
             }
-            (ToModem::Trace(due), _) if due == self.trace_changes => self.follow_trace(cx),
-            (ToModem::Trace(_), _) | (_, None) => {}
+            (_, None) => {}
             (ToModem::Carrier { watts }, Some(cell)) => self.set_carrier(cell, watts, cx),
             (ToModem::Down { parcel, pinned }, Some(cell)) => {
                 self.liveness.heard(cell, cx.now());
@@ -126,7 +119,6 @@ impl Modem {
             pinned_to: None,
             liveness: Liveness::default(),
             carriers_w: BTreeMap::new(),
-            trace_changes: Time::NEVER,
         }
     }
 
@@ -163,22 +155,5 @@ impl Modem {
     fn set_carrier(&mut self, cell: usize, watts: f64, cx: &mut Scope) {
         self.carriers_w.insert(cell, watts);
         cx.radiate(self.carriers_w.values().sum::<f64>().min(self.terrain.settings.power.get()));
-    }
-
-    fn follow_trace(&mut self, cx: &mut Context<Self>) {
-        let (condition, next) = self.terrain.condition(cx.index(), cx.now());
-        let lasts = if next == Time::NEVER { next } else { next - cx.now() };
-        if !condition.available {
-            return cx.power_off(lasts);
-        }
-        cx.set_speed(condition.speed);
-        self.trace_changes = next;
-        if next != Time::NEVER {
-            let me = cx.me();
-            cx.nudge(me, ToModem::Trace(next), lasts);
-        }
-        if condition.speed < 1.0 || condition.up_bps.min(condition.down_bps).is_finite() {
-            cx.excuse(next);
-        }
     }
 }

@@ -6,8 +6,7 @@ use edgetwin_learn::data::{Error, Table};
 use edgetwin_world::mobility::{Area, LatLon, Point, Track};
 
 use super::Settings;
-use super::columns;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, columns};
 use crate::scenario::{Problem, Stage};
 
 /// How far the area reaches beyond the places in a file.
@@ -26,7 +25,8 @@ type Knots = Vec<(f64, Point)>;
 
 impl Places {
     pub fn build(stage: &Stage) -> Result<Self, Problem> {
-        let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
+        let settings: &Settings = stage.settings();
+        let fleet = Fleet::of(stage);
         let mut reader = Reader::default();
         let mut read = |key: &str, path: Option<&Path>, count, moving| {
             let Some(path) = path else { return Ok(None) };
@@ -39,7 +39,8 @@ impl Places {
                 .map(Some)
                 .map_err(|error| problem(error.message))
         };
-        let (edge_count, device_count) = (fleet.edges.count(), fleet.devices.count());
+        let edge_count = fleet.edges.count();
+        let device_count = fleet.devices.count();
         let edges = read("edge_positions", settings.edge_positions.as_deref(), edge_count, false)?;
         let devices =
             read("device_positions", settings.device_positions.as_deref(), device_count, true)?;

@@ -66,9 +66,9 @@ pub struct Settings {
     pub speed: Spread<MetresPerSecond>,
     /// How long they rest at each.
     pub pause: Duration,
-    /// What each device's battery holds. Without it, devices never run out.
+    /// Another name for `devices.battery`.
     pub battery: Option<Spread<Joules>>,
-    /// A CSV of `device`, `time_s` and any of `speed`, `uplink_mbps`, `downlink_mbps`, `available`.
+    /// Another name for `devices.trace`.
     #[schemars(extend("format" = "path"))]
     pub trace: Option<PathBuf>,
 }

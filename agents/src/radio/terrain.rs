@@ -2,15 +2,14 @@
 
 use std::sync::{Arc, Mutex};
 
-use edgetwin_runtime::Time;
+use edgetwin_runtime::{Fixed, Time};
 use edgetwin_world::allocation::{HEARD_SERVERS, Heard};
 use edgetwin_world::mobility::{Point, Track};
 use edgetwin_world::radio::{Channel, Link, dbm_to_w, from_db, noise_w_per_hz, rate_bps};
 
 use super::Settings;
 use super::places::Places;
-use super::trace::{Condition, Trace};
-use crate::fleet::Fleet;
+use crate::fleet::{Availability, Fleet};
 use crate::scenario::{Problem, Stage};
 
 /// A device measures only this many servers, the nearest.
@@ -18,6 +17,10 @@ const MEASURED_SERVERS: usize = 8;
 
 /// A moving device chooses its cell this often.
 const HANDOVER_PERIOD_S: f64 = 0.5;
+
+/// A device that moves at random is given this share of its tour to come into coverage: four of
+/// the 32 legs.
+const WANDERING_SHARE: f64 = 4.0 / 32.0;
 
 /// The fleet's places and links, as functions of time.
 pub struct Terrain {
@@ -28,27 +31,21 @@ pub struct Terrain {
     /// The receivers' noise density.
     pub noise_w_per_hz: f64,
     pub(super) places: Places,
-    pub(super) trace: Arc<Trace>,
+    pub(super) availability: Fixed<Availability>,
     /// What each device heard when it was last asked, and when it measured that. It only saves time.
     heard: Vec<Mutex<(f64, Arc<[Heard]>)>>,
 }
 
 impl Terrain {
     pub(super) fn build(stage: &Stage) -> Result<Self, Problem> {
-        let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
-        let devices = fleet.devices.count();
-        let trace = match &settings.trace {
-            Some(path) => {
-                stage.load(&format!("{devices} {path:?}"), || Trace::read(path, devices))?
-            }
-            None => Arc::default(),
-        };
+        let settings: &Settings = stage.settings();
+        let devices = Fleet::of(stage).devices.count();
         Ok(Terrain {
             settings: settings.clone(),
             channel: settings.channel(stage.cast.seed()),
             noise_w_per_hz: noise_w_per_hz(settings.noise_figure.get()),
             places: Places::build(stage)?,
-            trace,
+            availability: Fleet::availability(stage),
             heard: (0..devices).map(|_| Mutex::new((f64::NAN, Arc::default()))).collect(),
         })
     }
@@ -125,7 +122,9 @@ impl Terrain {
         }
         let mut lengths_s: Vec<f64> = self.tracks().iter().map(Track::length_s).collect();
         let middle = lengths_s.len() / 2;
-        Time::from_secs(*lengths_s.select_nth_unstable_by(middle, f64::total_cmp).1 / 8.0)
+        Time::from_secs(
+            *lengths_s.select_nth_unstable_by(middle, f64::total_cmp).1 * WANDERING_SHARE,
+        )
     }
 
     /// When the movements that a file gives a device end, if it gives any.
@@ -202,27 +201,14 @@ impl Terrain {
         if self.places.devices[device].moves() {
             until_s = until_s.min(measured_at(now.secs()) + HANDOVER_PERIOD_S);
         }
+        let (_, condition_changes) = self.availability.condition(device, now);
         // One nanosecond on, rounding cannot leave the clock in the block that has ended.
-        (Time::from_secs(until_s).max(now) + Time::from_nanos(1)).min(self.condition(device, now).1)
-    }
-
-    /// What the trace says of a device now, and when that next changes.
-    pub(super) fn condition(&self, device: usize, now: Time) -> (Condition, Time) {
-        self.trace.at(device, now)
+        (Time::from_secs(until_s).max(now) + Time::from_nanos(1)).min(condition_changes)
     }
 
     /// The factor that the trace puts on a device's CPU speed.
     pub fn cpu_speed(&self, device: usize, now: Time) -> f64 {
-        self.condition(device, now).0.speed
-    }
-
-    /// The greatest factor that the trace ever puts on a device's CPU speed.
-    pub(super) fn top_cpu_speed(&self, device: usize) -> f64 {
-        let first = self.condition(device, Time::ZERO);
-        let rows = std::iter::successors(Some(first), |&(_, next)| {
-            (next != Time::NEVER).then(|| self.condition(device, next))
-        });
-        rows.map(|(condition, _)| condition.speed).fold(1.0, f64::max)
+        self.availability.condition(device, now).0.speed
     }
 
     /// Each cell's bandwidth.
@@ -233,10 +219,8 @@ impl Terrain {
     /// The rates at the edge of coverage, unfaded, when every device of a cell is on the air.
     pub(super) fn worst_link(&self) -> edgetwin_runtime::Link {
         let Settings { sensitivity, power, server_power, latency, .. } = &self.settings;
-        let (gain, crowd) = (
-            dbm_to_w(sensitivity.get()) / power.get(),
-            self.devices().div_ceil(self.edges()) as f64,
-        );
+        let gain = dbm_to_w(sensitivity.get()) / power.get();
+        let crowd = self.devices().div_ceil(self.edges()) as f64;
         let rate = |watts| rate_bps(gain * watts, self.noise_w_per_hz, self.cell_hz() / crowd);
         edgetwin_runtime::Link {
             latency: latency.time(),

@@ -29,6 +29,7 @@ pub struct Cast {
     pub(crate) finishers: Vec<(&'static str, usize)>,
     pub(crate) totals: Vec<Total>,
     pub(crate) read_totals: Vec<&'static str>,
+    pub(crate) extra_patience: Time,
     /// The most messages that wait in each of any node's queues, in place of the usual bound.
     pub queue: Option<usize>,
     /// The faults.
@@ -159,6 +160,7 @@ impl Cast {
     /// Works out what depends on the whole cast.
     pub(crate) fn complete(&mut self) {
         self.allow_latency(Time::from_secs(1.0));
+        self.stop.patience += self.extra_patience;
         let conditions = self.conditions();
         let is_named = |name| conditions.iter().any(|condition| condition.metric == name);
         self.layout.counters.retain(|(metric, _)| is_named(metric.name));
@@ -280,6 +282,12 @@ impl Cast {
     /// [progress](crate::Scope::progress) before that.
     pub fn watch(&mut self, family: &'static str) {
         self.watched.push(family);
+    }
+
+    /// Waits this much longer than [`Stop::patience`] says, for nodes that keep going off and coming
+    /// back. To [excuse](crate::Scope::excuse) each absence would never let such a run stall.
+    pub fn extend_patience(&mut self, extra: Time) {
+        self.extra_patience += extra;
     }
 
     /// Makes a watched `family` finish only when this many different parts have said so.

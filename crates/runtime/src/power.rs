@@ -26,8 +26,8 @@ pub struct Supply {
 pub struct Batteries {
     /// What each holds, by the node's index.
     pub capacities_j: Vec<f64>,
-    /// A sum that counts those that have run out.
-    pub flat: Metric,
+    /// The sums that each count those that have run out.
+    pub flat: Vec<Metric>,
 }
 
 impl Scope<'_> {
@@ -99,7 +99,6 @@ impl Scope<'_> {
         assert!(self.group.supply.switchable, "this group's supply is not switchable");
         self.post(self.now, Kind::PowerOff, Parcel::empty(self.id));
         self.post(self.now + lasts, Kind::Restart, Parcel::empty(self.id));
-        self.excuse(self.now + lasts);
         self.show_outage(self.now + lasts);
     }
 
@@ -242,7 +241,7 @@ impl Scope<'_> {
             self.watch_battery();
             return false;
         }
-        self.record(batteries.flat, 1.0);
+        batteries.flat.iter().for_each(|&flat| self.record(flat, 1.0));
         self.show_outage(Time::NEVER);
         true
     }

@@ -46,7 +46,8 @@ pub struct Mark {
 pub struct Timeline {
     /// The spans. Those that begin in the same tick of the timeline's resolution may be joined.
     pub spans: Vec<Span>,
-    /// When nodes had switched themselves off, as with a flat battery.
+    /// When nodes had switched themselves off, as with a flat battery: the first few thousand
+    /// times, and each that is for good.
     pub outages: Vec<(AgentId, Range<Time>)>,
     /// The marks, or an even sample of them over the whole run.
     pub marks: Vec<Mark>,
@@ -60,6 +61,7 @@ impl Timeline {
     /// The timeline shows this many nodes of each group.
     pub const LANES: usize = 24;
     const MOST_SPANS: usize = 32_768;
+    const MOST_OUTAGES: usize = 8_192;
     const MOST_MARKS: usize = 1_024;
 
     pub(crate) fn add_span(&mut self, span: Span) {
@@ -89,7 +91,9 @@ impl Timeline {
     }
 
     pub(crate) fn add_outage(&mut self, agent: AgentId, off: Range<Time>) {
-        self.outages.push((agent, off));
+        if self.outages.len() < Self::MOST_OUTAGES || off.end == Time::NEVER {
+            self.outages.push((agent, off));
+        }
     }
 
     pub(crate) fn add_mark(&mut self, at: Time, agent: AgentId, label: &str) {

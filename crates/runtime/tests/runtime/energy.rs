@@ -37,7 +37,7 @@ fn compute_then_send() -> (Cast, Group) {
 fn with_batteries(capacities_j: &[f64], idle_w: f64, group: Group, cast: &mut Cast) {
     cast.supply(group).idle_w = idle_w;
     cast.supply(group).batteries =
-        Some(Batteries { capacities_j: capacities_j.to_vec(), flat: FLAT });
+        Some(Batteries { capacities_j: capacities_j.to_vec(), flat: vec![FLAT] });
 }
 
 #[test]

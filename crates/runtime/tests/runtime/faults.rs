@@ -109,8 +109,8 @@ fn a_condition_starts_a_fault_on_a_role_one_latency_later() {
         }
         None => {}
     });
-    let (trigger, roles) =
-        (Trigger::When(Condition::at_least(&TICKS, 3.0)), vec!["leader".to_owned()]);
+    let trigger = Trigger::When(Condition::at_least(&TICKS, 3.0));
+    let roles = vec!["leader".to_owned()];
     cast.faults.push(Fault {
         effect: Effect::Crash,
         trigger,

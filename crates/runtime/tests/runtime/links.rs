@@ -125,7 +125,8 @@ fn events_at_one_time_go_by_sender_and_then_by_its_order() {
 #[test]
 fn each_queue_has_a_bound_and_counts_what_it_drops() {
     // A note takes 1 ms on a slow link. One is on the link while ten wait.
-    let (slow, fast) = (8e6, f64::INFINITY);
+    let slow = 8e6;
+    let fast = f64::INFINITY;
     for (rates, pause, arrive) in
         [([slow, fast], false, 11), ([fast, slow], false, 10), ([fast; 2], true, 10)]
     {

@@ -76,8 +76,8 @@ fn gossip(seed: u64, count: usize, threads: usize, placement: Placement) -> Simu
     ];
     for (number, effect) in effects.into_iter().enumerate() {
         let mut rng = cast.rng("fault", number);
-        let (target, at) =
-            (group.id(rng.random_range(0..count)), Time::from_micros(rng.random_range(0..40_000)));
+        let target = group.id(rng.random_range(0..count));
+        let at = Time::from_micros(rng.random_range(0..40_000));
         cast.faults.push(fault(effect, target, at, ms(15)));
     }
     cast.stop.time = Time::from_micros(60_500);
@@ -101,7 +101,8 @@ proptest! {
 
     #[test]
     fn a_snapshot_resumes_to_the_same_end(seed: u64, count in 2..30_usize, hosts in 1..7_usize, cut in 0..20_u64) {
-        let (mut first, mut second) = (gossip(seed, count, 2, Placement::Auto), gossip(seed, count, 1, Placement::Hosts(hosts)));
+        let mut first = gossip(seed, count, 2, Placement::Auto);
+        let mut second = gossip(seed, count, 1, Placement::Hosts(hosts));
         let mut bytes = Vec::new();
         first.run_while(move |pulse| pulse.now < ms(cut));
         first.save(&mut bytes);

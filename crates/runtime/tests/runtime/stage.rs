@@ -81,7 +81,8 @@ pub fn cast_on(
 ) -> (Cast, Group) {
     let mut cast = Cast::new(1);
     let group = cast.group("actor", count, link);
-    let (script, peers) = (cast.fix::<Script>(Box::new(script)), cast.addresses::<Actor>(group));
+    let script = cast.fix::<Script>(Box::new(script));
+    let peers = cast.addresses::<Actor>(group);
     cast.add(group, move |_| Actor { script: script.clone(), peers, handled: 0 });
     cast.monitor(Heard::default());
     (cast, group)

@@ -55,7 +55,8 @@ fn a_panic_that_nobody_injected_fails_the_run_by_name_and_time() {
         None => {}
         Some(_) => panic!("a bug"),
     });
-    let (cause, detail) = ("panic".to_owned(), "a bug".to_owned());
+    let cause = "panic".to_owned();
+    let detail = "a bug".to_owned();
     assert_eq!(
         run(cast).1,
         Status::Failed(Failure {

@@ -1,20 +1,20 @@
-//! What the radio's CSV files have in common.
+//! What CSV files about devices have in common.
 
 use std::path::Path;
 
 use edgetwin_learn::data::{Error, Groups, Table};
 
 /// The names that a column of device names may have.
-pub(super) const DEVICE: &[&str] = &["device", "device_id", "client", "client_id", "node", "id"];
+pub(crate) const DEVICE: &[&str] = &["device", "device_id", "client", "client_id", "node", "id"];
 
 /// The names that a column of times may have.
-pub(super) const TIME: &[&str] = &["time_s", "time", "seconds", "t"];
+pub(crate) const TIME: &[&str] = &["time_s", "time", "seconds", "t"];
 
 /// Columns that are for people to read.
 const REMARKS: [&str; 5] = ["name", "note", "notes", "comment", "description"];
 
 /// A row's time in seconds since the start of the run; 0 in a file without times.
-pub(super) fn time_s(table: &Table, row: usize, column: Option<usize>) -> Result<f64, Error> {
+pub(crate) fn time_s(table: &Table, row: usize, column: Option<usize>) -> Result<f64, Error> {
     let Some(column) = column else { return Ok(0.0) };
     let seconds = table.number(row, column)?;
     if !(0.0..1e8).contains(&seconds) {
@@ -25,14 +25,14 @@ pub(super) fn time_s(table: &Table, row: usize, column: Option<usize>) -> Result
 }
 
 /// The columns other than those that are `read`, remarks and a data frame's row numbers.
-pub(super) fn unread(table: &Table, read: &[Option<usize>]) -> Vec<usize> {
+pub(crate) fn unread(table: &Table, read: &[Option<usize>]) -> Vec<usize> {
     let remarks = REMARKS.map(|name| table.find(&[name]));
     let known = [read, &remarks, &[table.has_index().then_some(0)]].concat();
     (0..table.names().len()).filter(|&column| !known.contains(&Some(column))).collect()
 }
 
 /// The table's own warnings, then one that names the `unread` columns beside the `known` ones.
-pub(super) fn warnings(table: &Table, path: &Path, unread: &[usize], known: &str) -> Vec<String> {
+pub(crate) fn warnings(table: &Table, path: &Path, unread: &[usize], known: &str) -> Vec<String> {
     let mut warnings = table.warnings().to_vec();
     if !unread.is_empty() {
         let names: Vec<_> = unread.iter().map(|&own| table.describe(own).to_string()).collect();
@@ -44,7 +44,7 @@ pub(super) fn warnings(table: &Table, path: &Path, unread: &[usize], known: &str
 
 /// A warning if the file has more `subjects` than the `count` members of `group`. `column` names
 /// them, if any does.
-pub(super) fn surplus(
+pub(crate) fn surplus(
     table: &Table,
     subjects: &[Vec<usize>],
     column: Option<usize>,
@@ -62,7 +62,7 @@ pub(super) fn surplus(
 
 /// The rows of each thing that `column` names. If every name is like `3` or `device.3`, there is
 /// one entry for each device. Otherwise the entries are in order of first appearance.
-pub(super) fn subjects(
+pub(crate) fn subjects(
     table: &Table,
     column: usize,
     devices: usize,
