@@ -7,7 +7,7 @@ use crate::OPTIONS;
 /// What makes a built-in scenario quick, while it still sends every kind of message.
 fn shrinking(scenario: &str) -> &'static [&'static str] {
     match scenario {
-        "million-devices" => &["devices.count=2000"],
+        "million-devices" => &["devices.count=2000", "federation.participants=100"],
         _ => &[],
     }
 }
