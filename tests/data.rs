@@ -23,7 +23,8 @@ fn public(path: &str) -> String {
 fn a_regression_with_categories_and_gaps_trains_with_a_device_for_each_site() {
     let mut table = "Site;Area;Garden;Price\n".to_owned();
     for row in 0..300 {
-        let (area, garden) = (40 + row * 37 % 100, row % 2);
+        let area = 40 + row * 37 % 100;
+        let garden = row % 2;
         let shown = if row % 100 == 7 { "NA".to_owned() } else { area.to_string() };
         let price = 3000 * area + 50_000 * garden;
         table += &format!("site {};{shown};{};{price},5\n", row % 5, ["no", "yes"][garden]);

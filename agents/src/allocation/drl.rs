@@ -1,9 +1,9 @@
 //! The `drl` policy: a network proposes, the twin scores candidates near the proposal, and the
 //! best one teaches the network (Algorithm 1 of the paper, in the manner of DROO).
 
+use edgetwin_learn::nn::loss;
 use edgetwin_learn::nn::vector::softmax;
-use edgetwin_learn::nn::{Optimiser, OptimiserKind, Scratch, loss};
-use edgetwin_learn::rl::{Policy, Replay};
+use edgetwin_learn::rl::{Learner, Policy, Replay};
 use edgetwin_runtime::{Job, Stream};
 use edgetwin_world::allocation::{
     CHOICES, Choice, FEATURES, Features, Plan, Prices, Problem, Search, best_gain, refine,
@@ -31,7 +31,8 @@ fn propose<'a>(
     rng: &mut Stream,
 ) -> (Vec<f32>, Search<'a>) {
     let devices = problem.devices.len();
-    let (features, mut inputs) = (Features::new(problem, &best_gain(problem)), Vec::new());
+    let features = Features::new(problem, &best_gain(problem));
+    let mut inputs = Vec::new();
     (0..devices).for_each(|device| features.write(device, &mut inputs));
     let mut scores = policy.score(&inputs);
     for (device, row) in scores.chunks_mut(CHOICES).enumerate() {
@@ -73,23 +74,22 @@ impl Job for Practice {
 
     fn run(&self) -> Practised {
         let Self { world, settings, .. } = self;
-        let (mut policy, mut rng) = (self.policy.clone(), self.rng.clone());
-        let mut adam =
-            Optimiser::new(OptimiserKind::Adam, settings.learning_rate, policy.weights.len());
+        let mut rng = self.rng.clone();
+        let mut learner = Learner::new(self.policy.clone(), settings.learning_rate);
         let mut memory = Replay::new(settings.memory, FEATURES + 1);
         let mut rewards = Vec::with_capacity(settings.rounds);
         for round in 0..settings.rounds {
             let (problem, objective) = world.round(&mut rng);
             let prices = objective.prices(problem.devices.len());
-            let (inputs, best) = propose(&policy, &problem, &prices, settings, 1.0, &mut rng);
+            let (inputs, best) =
+                propose(learner.policy(), &problem, &prices, settings, 1.0, &mut rng);
             for device in problem.available() {
                 let label = best.choices[device].index() as f32;
                 memory.push(&[&inputs[device * FEATURES..][..FEATURES], &[label]]);
             }
             rewards.push(objective.reward(problem.outcome(&best.plan)));
             if round % 2 == 1 && !memory.is_empty() {
-                let gradient = gradient(&policy, &memory, settings.batch, &mut rng);
-                adam.step(&mut policy.weights, &gradient);
+                imitate(&mut learner, &memory, settings.batch, &mut rng);
             }
         }
         let stretch = settings.rounds.div_ceil(CURVE_POINTS).max(1);
@@ -97,24 +97,20 @@ impl Job for Practice {
             let mean = rewards.iter().sum::<f64>() / rewards.len() as f64;
             ((point * stretch + rewards.len()) as f64, mean)
         });
-        Practised { curve: curve.collect(), policy }
+        Practised { curve: curve.collect(), policy: learner.into_policy() }
     }
 }
 
-/// The gradient of the cross-entropy against a batch of remembered choices.
-fn gradient(policy: &Policy, memory: &Replay, batch: usize, rng: &mut Stream) -> Vec<f32> {
-    let (mut inputs, mut labels) = (Vec::with_capacity(batch * FEATURES), Vec::new());
+/// Takes a step down the cross-entropy against a batch of remembered choices.
+fn imitate(learner: &mut Learner, memory: &Replay, batch: usize, rng: &mut Stream) {
+    let mut inputs = Vec::with_capacity(batch * FEATURES);
+    let mut labels = Vec::new();
     for _ in 0..batch {
         let row = memory.sample(rng);
         inputs.extend_from_slice(&row[..FEATURES]);
         labels.push(row[FEATURES] as u32);
     }
-    let (network, weights) = (policy.scorer.network(), &policy.weights);
-    let (mut slopes, mut gradient) = (vec![0.0; batch * CHOICES], vec![0.0; weights.len()]);
-    Scratch::with(|scratch| {
-        let logits = network.forward(weights, &inputs, batch, scratch);
-        loss::cross_entropy(logits, &labels, &mut slopes);
-        network.backward(weights, &slopes, scratch, &mut gradient);
+    learner.descend(&inputs, |logits, slopes| {
+        loss::cross_entropy(logits, &labels, slopes);
     });
-    gradient
 }

@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 
 use edgetwin_learn::data::Shape;
-use edgetwin_learn::nn::{Layer, Model, Network, Optimiser, OptimiserKind, Scratch, loss};
+use edgetwin_learn::nn::{Layer, Model, Network, Scratch, loss};
+use edgetwin_learn::rl::{self, Annealing, Fitting, Policy};
 use edgetwin_runtime::{AgentId, Deferred, Fixed, Job, Scope, Stream, Time};
 use rand::RngExt;
-use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use super::Setup as Mesh;
+use super::Setup;
 use super::hindsight::Choice;
 use super::metrics::TRAINING_TIME;
 use super::settings::Settings;
@@ -67,20 +67,20 @@ impl Learner {
     /// Each slot's logit, once there is a network. The output sigmoid would not change their order.
     pub fn scores(
         &self,
-        mesh: &Mesh,
+        setup: &Setup,
         candidates: &[Option<Neighbour>],
         current: Option<AgentId>,
     ) -> Option<Vec<f32>> {
         let weights = self.weights.as_ref()?;
         Some(Scratch::with(|scratch| {
-            mesh.network.forward(weights, &features(candidates, current), 1, scratch).to_vec()
+            setup.network.forward(weights, &features(candidates, current), 1, scratch).to_vec()
         }))
     }
 
     /// Keeps a judged choice, if there was anything to choose.
-    pub fn gather(&mut self, mesh: &Mesh, choice: &Choice, best: usize) {
+    pub fn gather(&mut self, setup: &Setup, choice: &Choice, best: usize) {
         if choice.candidates.iter().flatten().count() > 1 {
-            if self.examples.len() == mesh.settings.lmk.memory {
+            if self.examples.len() == setup.settings.lmk.memory {
                 self.examples.pop_front();
             }
             self.examples
@@ -90,8 +90,8 @@ impl Learner {
     }
 
     /// Takes up a network whose training has ended, or starts the next training when it is due.
-    pub fn train(&mut self, mesh: &Fixed<Mesh>, cx: &mut Scope) {
-        let lmk = &mesh.settings.lmk;
+    pub fn train(&mut self, setup: &Fixed<Setup>, cx: &mut Scope) {
+        let lmk = &setup.settings.lmk;
         if let Some((training, _)) = self.training.take_if(|(_, ends)| *ends <= cx.now()) {
             self.weights = Some(training.get().clone());
             self.due = cx.now() + lmk.refresh_every.time();
@@ -102,14 +102,15 @@ impl Learner {
             return;
         }
         let multiply_adds =
-            3.0 * mesh.network.operations() as f64 * (epochs * self.examples.len()) as f64;
-        let (cycles, cpu) =
-            (CYCLES_PER_MULTIPLY_ADD * multiply_adds, mesh.fleet.device_cpu(cx.index()));
+            3.0 * setup.network.operations() as f64 * (epochs * self.examples.len()) as f64;
+        let cycles = CYCLES_PER_MULTIPLY_ADD * multiply_adds;
+        let cpu = setup.fleet.device_cpu(cx.index());
         if !self.is_trained() {
             cx.record(TRAINING_TIME, cycles / cpu.hz);
         }
-        let (examples, weights) = (self.examples.iter().cloned().collect(), self.weights.clone());
-        let job = Training { mesh: mesh.clone(), examples, weights, epochs, rng: cx.rng("lmk") };
+        let examples = self.examples.iter().cloned().collect();
+        let weights = self.weights.clone();
+        let job = Training { setup: setup.clone(), examples, weights, epochs, rng: cx.rng("lmk") };
         self.training = Some((cx.compute(job), cx.now() + cpu.run(cycles, cx)));
         self.fresh = false;
     }
@@ -117,7 +118,7 @@ impl Learner {
 
 #[derive(Serialize, Deserialize)]
 struct Training {
-    mesh: Fixed<Mesh>,
+    setup: Fixed<Setup>,
     examples: Vec<Example>,
     weights: Option<Vec<f32>>,
     epochs: usize,
@@ -128,39 +129,26 @@ impl Job for Training {
     type Output = Vec<f32>;
 
     fn run(&self) -> Vec<f32> {
-        let Mesh { network, settings, .. } = &*self.mesh;
-        let (rng, links) = (&mut self.rng.clone(), settings.links);
-        let mut weights = self.weights.clone().unwrap_or_else(|| network.init(rng));
-        let mut optimiser =
-            Optimiser::new(OptimiserKind::Adam, settings.lmk.learning_rate, weights.len());
-        let (mut order, mut gradient): (Vec<_>, _) =
-            (self.examples.iter().collect(), vec![0.0; weights.len()]);
-        let (mut inputs, mut targets, mut errors, mut scratch) =
-            (Vec::new(), Vec::new(), Vec::new(), Scratch::default());
-        for epoch in 0..self.epochs {
-            optimiser
-                .set_rate(settings.lmk.learning_rate * (1.0 - epoch as f32 / self.epochs as f32));
-            order.shuffle(rng);
-            for batch in order.chunks(settings.lmk.batch) {
-                inputs.clear();
-                targets.clear();
-                targets.resize(batch.len() * links, 0.0);
-                for (example, targets) in batch.iter().zip(targets.chunks_mut(links)) {
-                    let turn = if settings.lmk.symmetric { rng.random_range(0..links) } else { 0 };
-                    inputs.extend_from_slice(&example.features[2 * turn..]);
-                    inputs.extend_from_slice(&example.features[..2 * turn]);
-                    targets[(example.best + links - turn) % links] = 1.0;
-                }
-                errors.resize(targets.len(), 0.0);
-                loss::binary_cross_entropy(
-                    network.forward(&weights, &inputs, batch.len(), &mut scratch),
-                    &targets,
-                    &mut errors,
-                );
-                network.backward(&weights, &errors, &mut scratch, &mut gradient);
-                optimiser.step(&mut weights, &gradient);
-            }
-        }
-        weights
+        let Setup { network, settings, .. } = &*self.setup;
+        let rng = &mut self.rng.clone();
+        let links = settings.links;
+        let weights = self.weights.clone().unwrap_or_else(|| network.init(rng));
+        let policy = Policy { scorer: network.clone().into(), weights };
+        let mut learner = rl::Learner::new(policy, settings.lmk.learning_rate);
+        let fitting = Fitting {
+            epochs: self.epochs,
+            batch: settings.lmk.batch,
+            annealing: Annealing::EachEpoch,
+            loss: loss::binary_cross_entropy,
+        };
+        let mut examples = Vec::from_iter(&self.examples);
+        learner.fit(&mut examples, fitting, rng, |example, inputs, targets, rng| {
+            let turn = if settings.lmk.symmetric { rng.random_range(0..links) } else { 0 };
+            inputs.extend_from_slice(&example.features[2 * turn..]);
+            inputs.extend_from_slice(&example.features[..2 * turn]);
+            let best = (example.best + links - turn) % links;
+            targets.extend((0..links).map(|link| f32::from(link == best)));
+        });
+        learner.into_policy().weights
     }
 }

@@ -75,14 +75,16 @@ fn reference(network: &Network, parameters: &[f32], sample: &[f32]) -> Vec<f64> 
             }
             Layer::Conv { channels, same, .. } => {
                 let (weight, bias) = pairs.next().unwrap();
-                let (kh, kw) = (weight.shape[2], weight.shape[3]);
+                let kh = weight.shape[2];
+                let kw = weight.shape[3];
                 let (top, left) = if same { ((kh - 1) / 2, (kw - 1) / 2) } else { (0, 0) };
                 let (oh, ow) = if same { (h, w) } else { (h - kh + 1, w - kw + 1) };
                 let output = |[o, y, z]: [usize; 3]| {
                     let terms = cells([c, kh, kw])
                         .zip(&weight.values[o * c * kh * kw..])
                         .filter_map(|([i, dy, dz], &weight)| {
-                            let (y, z) = ((y + dy).wrapping_sub(top), (z + dz).wrapping_sub(left));
+                            let y = (y + dy).wrapping_sub(top);
+                            let z = (z + dz).wrapping_sub(left);
                             (y < h && z < w).then(|| f64::from(weight) * x[(i * h + y) * w + z])
                         });
                     terms.sum::<f64>() + f64::from(bias[o])
@@ -134,8 +136,10 @@ fn outputs_match_plain_loops_over_the_saved_tensors() {
 fn gradients_match_finite_differences() {
     for network in zoo() {
         let mut parameters = network.init(&mut Pcg64Mcg::new(3));
-        let (inputs, slopes) = (noise(3 * network.inputs(), 4), noise(3 * network.outputs(), 5));
-        let (mut scratch, mut gradient) = (Scratch::default(), vec![f32::NAN; parameters.len()]);
+        let inputs = noise(3 * network.inputs(), 4);
+        let slopes = noise(3 * network.outputs(), 5);
+        let mut scratch = Scratch::default();
+        let mut gradient = vec![f32::NAN; parameters.len()];
         network.forward(&parameters, &inputs, 3, &mut scratch);
         network.backward(&parameters, &slopes, &mut scratch, &mut gradient);
         let loss = |parameters: &[f32]| -> f64 {
@@ -167,7 +171,8 @@ fn the_fused_step_agrees_with_the_gradient() {
         let mut parameters = network.init(&mut Pcg64Mcg::new(1));
         let inputs = noise(4 * network.inputs(), 6);
         let batch = Batch { inputs: &inputs, targets: Expected::Classes(&[0, 1, 1, 0]) };
-        let (mut scratch, mut gradient) = (Scratch::default(), parameters.clone());
+        let mut scratch = Scratch::default();
+        let mut gradient = parameters.clone();
         network.gradient(&parameters, batch, &mut scratch, &mut gradient);
         let mut expected = parameters.clone();
         vector::axpy(-0.5, &gradient, &mut expected);
@@ -264,7 +269,8 @@ fn two_optimiser_steps_match_values_worked_by_hand() {
         (OptimiserKind::RmsProp, -1.0 + 0.2 / 0.0499f32.sqrt()),
         (OptimiserKind::Adam, -0.1 + 0.1 * (0.11 / 0.19) / (0.004999f32 / 0.001999).sqrt()),
     ] {
-        let (mut optimiser, mut parameters) = (Optimiser::new(kind, 0.1, 70), [0.0; 70]);
+        let mut optimiser = Optimiser::new(kind, 0.1, 70);
+        let mut parameters = [0.0; 70];
         optimiser.step(&mut parameters, &[1.0; 70]);
         let saved = serde_json::to_string(&optimiser).unwrap();
         serde_json::from_str::<Optimiser>(&saved).unwrap().step(&mut parameters, &[-2.0; 70]);
@@ -337,10 +343,12 @@ fn weights_come_back_from_a_file_under_pytorchs_names() {
 fn a_batch_too_large_for_one_pass_has_the_gradient_of_one_pass() {
     let network = network(Shape::flat(2), "dense 50000, tanh", 2);
     let mut parameters = network.init(&mut Pcg64Mcg::new(1));
-    let (inputs, targets) = (noise(100, 1), noise(100, 2));
+    let inputs = noise(100, 1);
+    let targets = noise(100, 2);
     let batch = Batch { inputs: &inputs, targets: Expected::Values(&targets) };
-    let (mut scratch, mut slopes, mut expected) =
-        (Scratch::default(), [0.0; 100], parameters.clone());
+    let mut scratch = Scratch::default();
+    let mut slopes = [0.0; 100];
+    let mut expected = parameters.clone();
     let loss =
         batch.targets.loss(network.forward(&parameters, &inputs, 50, &mut scratch), &mut slopes);
     let mut gradient = vec![0.0; parameters.len()];
@@ -358,10 +366,12 @@ fn dense_gradients_match_dfdx() {
     let theirs = Dfdx::<(Hidden, Linear<19, 4>), 300, 4>::default();
     let ours = network(Shape::flat(300), "dense 37, relu, dense 70, tanh, dense 19, sigmoid", 4);
     let translate = |values: &[f32]| ours.parameters_from(&theirs.tensors(values));
-    let (parameters, inputs) = (theirs.init(&mut Pcg64Mcg::new(1)), noise(5 * 300, 1));
+    let parameters = theirs.init(&mut Pcg64Mcg::new(1));
+    let inputs = noise(5 * 300, 1);
     let batch = Batch { inputs: &inputs, targets: Expected::Classes(&[0, 3, 1, 1, 2]) };
-    let (mut scratch, mut expected, mut actual) =
-        (Scratch::default(), parameters.clone(), parameters.clone());
+    let mut scratch = Scratch::default();
+    let mut expected = parameters.clone();
+    let mut actual = parameters.clone();
     let loss = theirs.gradient(&parameters, batch, &mut scratch, &mut expected);
     assert_close(
         &[ours.gradient(&translate(&parameters), batch, &mut scratch, &mut actual)],
@@ -377,7 +387,8 @@ fn the_residual_model_learns_repeats_and_saves() {
     let inputs = noise(64 * 100, 1);
     let labels = inputs.chunks(64).map(|row| vector::argmax(&row[..10]) as u32).collect();
     let data = Dataset::from_floats(inputs, Shape::flat(64), Targets::numbered(labels, 10));
-    let (model, rows) = (residual(64, 10).unwrap(), Vec::from_iter(0..100));
+    let model = residual(64, 10).unwrap();
+    let rows = Vec::from_iter(0..100);
     let train = || {
         let mut rng = Pcg64Mcg::new(1);
         let mut parameters = model.init(&mut rng);

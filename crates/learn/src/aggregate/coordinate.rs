@@ -69,7 +69,8 @@ pub(super) fn per_coordinate(
         for &[low, high] in &network {
             let (below, above) = block.split_at_mut(high as usize);
             for (low, high) in below[low as usize].0.iter_mut().zip(&mut above[0].0) {
-                let (a, b) = (*low, *high);
+                let a = *low;
+                let b = *high;
                 (*low, *high) = (if a < b { a } else { b }, if a > b { a } else { b });
             }
         }
@@ -108,7 +109,8 @@ mod tests {
     #[test]
     fn the_network_agrees_with_an_ordinary_sort_for_every_count() {
         for count in 1..=130 {
-            let (deltas, trim) = (random_deltas(count, 70), count / 3);
+            let deltas = random_deltas(count, 70);
+            let trim = count / 3;
             for (coordinate, mean) in combine(&TrimmedMean, &deltas, trim).into_iter().enumerate() {
                 let mut values: Vec<f32> = deltas.iter().map(|delta| delta[coordinate]).collect();
                 values.sort_by(f32::total_cmp);

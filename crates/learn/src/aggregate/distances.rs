@@ -33,10 +33,12 @@ impl Distances<'_> {
     /// Compares `TILE` updates with `TILE` others at a time, whose sums fit in registers.
     #[inline(always)]
     fn tiled<S: Simd, const TILE: usize>(self, simd: S) -> Vec<f64> {
-        let (count, length) = (self.0.len(), self.0[0].delta.len());
+        let count = self.0.len();
+        let length = self.0[0].delta.len();
         let mut distances = vec![0.0; count * count];
         // Interleaving a tile's updates makes the inner loop read two plain streams.
-        let (zero, steps) = (simd.splat_f32s(0.0), CHUNK.min(length).div_ceil(S::F32_LANES));
+        let zero = simd.splat_f32s(0.0);
+        let steps = CHUNK.min(length).div_ceil(S::F32_LANES);
         let mut packed = vec![Aligned([zero; TILE]); count.div_ceil(TILE) * steps];
         for start in (0..length).step_by(CHUNK) {
             for (index, update) in self.0.iter().enumerate() {

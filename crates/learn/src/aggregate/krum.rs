@@ -78,7 +78,8 @@ impl Rule for Bulyan {
                 // brings it closer, each new value taking the place of the one that leaves.
                 let median = trimmed_mean(sorted, (sorted.len() - 1) / 2).0;
                 for start in 0..2 * attackers {
-                    let (leaving, entering) = (sorted[start].0, sorted[start + kept].0);
+                    let leaving = sorted[start].0;
+                    let entering = sorted[start + kept].0;
                     for (lane, place) in sorted[start % kept].0.iter_mut().enumerate() {
                         let closer = entering[lane] - median[lane] < median[lane] - leaving[lane];
                         *place = if closer { entering[lane] } else { *place };
@@ -107,7 +108,8 @@ struct Neighbours(Vec<(usize, Vec<(f64, usize)>)>);
 
 impl Neighbours {
     fn of(updates: &[Update]) -> Self {
-        let (count, distances) = (updates.len(), squared_distances(updates));
+        let count = updates.len();
+        let distances = squared_distances(updates);
         let row = |own: usize| {
             let distance =
                 |other: usize| (distances[own.min(other) * count + own.max(other)], other);

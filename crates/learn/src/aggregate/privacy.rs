@@ -48,7 +48,8 @@ mod tests {
     #[test]
     fn the_whole_delta_is_clipped_and_the_noise_has_its_stated_deviation() {
         let rng = &mut Pcg64Mcg::new(1);
-        let (mechanism, mut delta) = (Mechanism { clip: 1.0, noise: 0.0 }, [3.0, 4.0]);
+        let mechanism = Mechanism { clip: 1.0, noise: 0.0 };
+        let mut delta = [3.0, 4.0];
         mechanism.bound(&mut delta);
         mechanism.blur(&mut delta, rng);
         assert_eq!(delta, [0.6, 0.8]);

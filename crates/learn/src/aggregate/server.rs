@@ -107,7 +107,8 @@ mod tests {
             (ServerKind::Yogi, 0.5 * (0.1 / 0.101 + 0.09 / 0.101)),
         ];
         for (kind, expected) in cases {
-            let (mut optimiser, mut model) = (ServerOptimiser::new(kind, 0.5), [0.0]);
+            let mut optimiser = ServerOptimiser::new(kind, 0.5);
+            let mut model = [0.0];
             optimiser.step(&mut model, &[1.0]);
             optimiser.step(&mut model, &[0.0]);
             assert!((model[0] - expected).abs() < 1e-4, "{kind:?}: {model:?}, not {expected}");

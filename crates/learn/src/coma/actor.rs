@@ -3,8 +3,8 @@
 use rand_pcg::Pcg64Mcg;
 
 use super::Coma;
-use super::learner::Learner;
-use crate::nn::{self, Network, Shape, vector};
+use crate::nn::{self, vector};
+use crate::rl::Learner;
 
 pub(super) struct Actor {
     pub learner: Learner,
@@ -24,10 +24,9 @@ impl Actor {
         coma: &Coma,
         rng: &mut Pcg64Mcg,
     ) -> Result<Self, nn::Error> {
-        let network =
-            Network::without_dropout(Shape::flat(observations[0].len()), &coma.layers, actions)?;
+        let inputs = observations[0].len();
         let mut actor = Self {
-            learner: Learner::new(network, coma.actor_learning_rate, rng),
+            learner: coma.learner(inputs, actions, coma.actor_learning_rate, rng)?,
             features: observations.concat(),
             policy: vec![0.0; observations.len() * actions],
             values: vec![0.0; observations.len() * actions],
@@ -42,7 +41,7 @@ impl Actor {
     }
 
     pub fn act(&self, observation: usize, rng: &mut Pcg64Mcg) -> u8 {
-        let actions = self.learner.network.outputs();
+        let actions = self.learner.outputs();
         vector::draw(&self.policy[observation * actions..][..actions], rng) as u8
     }
 
@@ -59,7 +58,7 @@ impl Actor {
     /// softmax that leaves `π(a) A(a)` on the logit of `a`; the entropy bonus takes `ln π(a)` off
     /// each value.
     pub fn learn(&mut self, entropy: f32, steps: usize) {
-        let actions = self.learner.network.outputs();
+        let actions = self.learner.outputs();
         let rows = self.values.chunks_mut(actions).zip(self.policy.chunks(actions));
         for ((values, policy), visits) in rows.zip(&self.visits) {
             for (value, p) in values.iter_mut().zip(policy) {
@@ -71,7 +70,7 @@ impl Actor {
                 .zip(policy)
                 .for_each(|(advantage, p)| *advantage *= -p / steps as f32);
         }
-        self.learner.step(&self.values);
+        self.learner.step(&mut self.values);
         self.values.fill(0.0);
         self.visits.fill(0.0);
         self.tabulate();
@@ -79,7 +78,7 @@ impl Actor {
 
     fn tabulate(&mut self) {
         self.policy.copy_from_slice(self.learner.forward(&self.features));
-        for row in self.policy.chunks_mut(self.learner.network.outputs()) {
+        for row in self.policy.chunks_mut(self.learner.outputs()) {
             vector::softmax(row);
         }
     }
@@ -97,7 +96,8 @@ mod tests {
 
     #[test]
     fn policy_weighted_advantages_sum_to_zero() {
-        let (mut values, policy) = ([2.0, 6.0], [0.25, 0.75]);
+        let mut values = [2.0, 6.0];
+        let policy = [0.25, 0.75];
         into_advantages(&mut values, &policy);
         assert_eq!(values, [-3.0, 1.0]);
         assert_eq!(vector::dot(&values, &policy), 0.0);

@@ -4,8 +4,8 @@ use rand_pcg::Pcg64Mcg;
 
 use super::Coma;
 use super::experience::{Choice, Experience};
-use super::learner::Learner;
-use crate::nn::{self, Network, Shape};
+use crate::nn::{self};
+use crate::rl::Learner;
 
 pub(super) struct Critic {
     pub learner: Learner,
@@ -18,15 +18,14 @@ impl Critic {
         coma: &Coma,
         rng: &mut Pcg64Mcg,
     ) -> Result<Self, nn::Error> {
-        let network = Network::without_dropout(Shape::flat(inputs), &coma.layers, actions)?;
-        Ok(Self { learner: Learner::new(network, coma.critic_learning_rate, rng) })
+        Ok(Self { learner: coma.learner(inputs, actions, coma.critic_learning_rate, rng)? })
     }
 
     /// Takes a step towards the targets, and returns the values of the experience's rows before it.
     pub fn learn(&mut self, experience: &Experience, coma: &Coma) -> Vec<f32> {
         let values = self.learner.forward(&experience.rows).to_vec();
-        let actions = self.learner.network.outputs();
-        self.learner.step(&errors(experience, &values, actions, coma));
+        let actions = self.learner.outputs();
+        self.learner.step(&mut errors(experience, &values, actions, coma));
         values
     }
 }

@@ -50,7 +50,8 @@ impl Experience {
         let mut experience = Self::default();
         // Only looked up, never iterated, so its order cannot reach a result.
         let mut known = HashMap::with_capacity(coma.episodes * coma.episode_steps);
-        let (mut actions, mut row) = (vec![0; actors.len()], Vec::new());
+        let mut actions = vec![0; actors.len()];
+        let mut row = Vec::new();
         let code = game.actions();
         for _ in 0..coma.episodes {
             game.reset(rng);
@@ -76,7 +77,8 @@ impl Experience {
                 }
                 // Each view swaps its own agent's action for the mark, then puts the action back.
                 for view in &mut experience.views[first..] {
-                    let (mark, own) = (state + view.agent * code, usize::from(view.action));
+                    let mark = state + view.agent * code;
+                    let own = usize::from(view.action);
                     row[mark + own] = 0;
                     row[mark] = u8::MAX;
                     view.row = intern(&row, &mut known, &mut experience.rows);

@@ -8,7 +8,6 @@
 mod actor;
 mod critic;
 mod experience;
-mod learner;
 
 use actor::Actor;
 use critic::Critic;
@@ -17,7 +16,8 @@ use rand_pcg::Pcg64Mcg;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::nn::{self, Layer};
+use crate::nn::{self, Layer, Network, Shape};
+use crate::rl::{Learner, Policy};
 
 /// A cooperative game that never ends, with one reward for the whole team.
 pub trait Game {
@@ -104,9 +104,10 @@ impl Coma {
     pub fn operations(&self, game: &dyn Game) -> Result<f64, nn::Error> {
         let rng = &mut Pcg64Mcg::new(0);
         let (critic, actors) = self.networks(game, rng)?;
+        let operations = |learner: &Learner| learner.policy().scorer.operations() as f64;
         let per_step: f64 = actors
             .iter()
-            .map(|actor| actor.learner.operations() + critic.learner.operations())
+            .map(|actor| operations(&actor.learner) + operations(&critic.learner))
             .sum();
         Ok(3.0 * per_step * self.updates as f64 * (self.episodes * self.episode_steps) as f64)
     }
@@ -128,6 +129,19 @@ impl Coma {
             actors.iter_mut().for_each(|actor| actor.learn(entropy, experience.steps.len()));
         }
         Ok(Trained { policies: actors.into_iter().map(Actor::into_policy).collect(), rewards })
+    }
+
+    /// An untrained network of these layers.
+    fn learner(
+        &self,
+        inputs: usize,
+        actions: usize,
+        learning_rate: f32,
+        rng: &mut Pcg64Mcg,
+    ) -> Result<Learner, nn::Error> {
+        let network = Network::without_dropout(Shape::flat(inputs), &self.layers, actions)?;
+        let weights = network.init(rng);
+        Ok(Learner::new(Policy { scorer: network.into(), weights }, learning_rate))
     }
 
     fn networks(

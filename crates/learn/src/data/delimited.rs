@@ -137,7 +137,8 @@ fn is_word(cell: &str) -> bool {
 }
 
 fn starts_with_header(rows: &[Record]) -> bool {
-    let (first, rest) = (&rows[0], &rows[1..]);
+    let first = &rows[0];
+    let rest = &rows[1..];
     let columns = 0..first.cells.len();
     let count =
         |column, test: fn(&str) -> bool| rest.iter().filter(|r| test(r.cell(column))).count();

@@ -30,12 +30,14 @@ pub(super) fn read(folder: &Path) -> Result<Frame> {
         let cause = "this folder has no train-images-idx3-ubyte; for a table, name the file itself";
         return Err(Error::in_file(folder, cause));
     };
-    let (mut test_from, mut test_pixels) = (None, None);
+    let mut test_from = None;
+    let mut test_pixels = None;
     if let Some(test) = test? {
         if test.shape != train.shape {
             return Err(Error::in_file(folder, "the training and test images differ in size"));
         }
-        (test_from, test_pixels) = (Some(train.labels.len()), Some(test.pixels));
+        test_from = Some(train.labels.len());
+        test_pixels = Some(test.pixels);
         train.labels.extend(test.labels);
     }
     let ids = train.labels.into_iter().map(u32::from).collect();

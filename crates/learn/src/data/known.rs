@@ -36,7 +36,8 @@ impl Known {
 
     /// Its folder in the user's cache, if it has been fetched.
     pub(super) fn locate(self) -> Result<PathBuf> {
-        let (name, cache) = (self.name(), cache_folder()?);
+        let name = self.name();
+        let cache = cache_folder()?;
         let folder = cache.join(name);
         if folder.is_dir() {
             return Ok(folder);

@@ -169,7 +169,8 @@ impl<'a> Archive<'a> {
     fn array(&mut self, part: &str, names: &[&str]) -> Result<Array> {
         let name = self.find_in_part(part, names).or(names.iter().find_map(|n| self.find(n)));
         let Some(name) = name else {
-            let (wanted, found) = (names[0], self.names.join(", "));
+            let wanted = names[0];
+            let found = self.names.join(", ");
             return Err(
                 self.error(format!("no array is called {wanted} or {wanted}_{part}: {found}"))
             );
@@ -212,7 +213,8 @@ impl<'a> Archive<'a> {
             }
         };
         let labels = self.array(part, labels).map_err(|error| error.about("label"))?;
-        let (name, labels) = (quoted(&labels.name), self.per_row(labels, rows)?);
+        let name = quoted(&labels.name);
+        let labels = self.per_row(labels, rows)?;
         // NumPy writes a missing value among strings as "nan".
         if let Some(index) = labels.texts.iter().position(|text| text == "nan" || text.is_empty()) {
             return Err(self.error(format!("array {name} has no label at index {index}")));
@@ -223,7 +225,8 @@ impl<'a> Archive<'a> {
     /// An array of one value per row, or of one-hot rows.
     fn per_row(&self, array: Array, rows: usize) -> Result<PerRow> {
         let Array { name, dimensions, values } = array;
-        let (name, width) = (quoted(&name), dimensions[1..].iter().product::<usize>());
+        let name = quoted(&name);
+        let width = dimensions[1..].iter().product::<usize>();
         let misfit = || self.error(format!("array {name} is {dimensions:?}, for {rows} rows"));
         let numbers = match values {
             _ if dimensions[0] != rows => return Err(misfit()),

@@ -127,7 +127,8 @@ impl Frame {
             }
         };
         if train.is_empty() || test.is_empty() {
-            let (train, test) = (train.len(), test.len());
+            let train = train.len();
+            let test = test.len();
             let cause = format!("too few rows: {train} to train on and {test} to test on");
             return Err(Error::new("source", cause));
         }
@@ -140,12 +141,14 @@ impl Frame {
     fn check_classes(&mut self, train: &[u32], test: &[u32]) -> Result<()> {
         let Labels::Classes(classes) = &self.labels else { return Ok(()) };
         let names = &classes.names;
-        let (trained, tested) = (classes.select(train).counts(), classes.select(test).counts());
+        let trained = classes.select(train).counts();
+        let tested = classes.select(test).counts();
         let unseen: Vec<usize> =
             (0..names.len()).filter(|&class| trained[class] == 0 && tested[class] > 0).collect();
         let rows: usize = unseen.iter().map(|&class| tested[class]).sum();
         if let Some(&class) = unseen.first() {
-            let (all, name) = (test.len(), quoted(&names[class]));
+            let all = test.len();
+            let name = quoted(&names[class]);
             let cause =
                 format!("{rows} of {all} test rows have a label that no training row has: {name}");
             if 2 * rows > all {

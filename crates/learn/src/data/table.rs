@@ -250,7 +250,9 @@ impl Table {
 
     /// An error that names the file, the cell's line and column, and `cause`.
     pub fn error(&self, row: usize, column: usize, cause: impl Display) -> Error {
-        let (path, line, name) = (self.path.display(), self.lines[row], self.describe(column));
+        let path = self.path.display();
+        let line = self.lines[row];
+        let name = self.describe(column);
         Error::new("source", format!("{path}, line {line}, column {name}: {cause}"))
     }
 

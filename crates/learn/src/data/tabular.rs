@@ -40,7 +40,8 @@ impl<'a> Part<'a> {
         let mut columns: Vec<usize> = (0..source.width).collect();
         if table.names.is_empty() || source.names.is_empty() {
             if table.width != source.width {
-                let (found, width) = (table.width, source.width);
+                let found = table.width;
+                let width = source.width;
                 let cause = format!("it has {found} columns, but the source has {width}");
                 return Err(Error::in_file(&table.path, cause).about(key));
             }
@@ -196,7 +197,8 @@ fn category(parts: &[Part], column: usize, listed: bool) -> Result<Groups> {
     }
     let declared = listed || kind == Some(&Kind::Nominal);
     let groups = names(parts, column);
-    let (count, rows) = (groups.names.len(), groups.ids.len());
+    let count = groups.names.len();
+    let rows = groups.ids.len();
     if count <= MAX_CATEGORIES && (declared || count <= 20 || 2 * count <= rows) {
         return Ok(groups);
     }

@@ -188,7 +188,8 @@ fn npz_arrays_that_would_be_misread_are_refused() {
     let images = |name, dtype| (name, dtype, "False", "(2, 1, 1)", &[0_u8, 1][..]);
     let labels = |name| (name, "|u1", "False", "(2,)", &[1_u8, 0][..]);
     let words: Vec<u8> = "1.0nan".chars().flat_map(|c| u32::from(c).to_le_bytes()).collect();
-    let (x, y) = (images("x", "|u1"), labels("y"));
+    let x = images("x", "|u1");
+    let y = labels("y");
     for (arrays, cause) in [
         (vec![x, y, images("x_test", "|u1")], "\"x_test\" needs labels in y_test"),
         (vec![x, y, images("x_test", "|b1"), labels("y_test")], "save both with one dtype"),

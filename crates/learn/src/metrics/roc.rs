@@ -28,7 +28,8 @@ impl Roc {
         }
         scored.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
         let mut points = vec![RocPoint { false_alarm_rate: 0.0, recall: 0.0 }];
-        let (mut flagged, mut caught) = (0, 0);
+        let mut flagged = 0;
+        let mut caught = 0;
         for tied in scored.chunk_by(|a, b| a.0 == b.0) {
             flagged += tied.len();
             caught += tied.iter().filter(|(_, positive)| *positive).count();
@@ -82,7 +83,8 @@ mod tests {
         for levels in 1..40 {
             let mut draw =
                 || (0..30).map(|_| f64::from(rng.random_range(0..levels))).collect::<Vec<_>>();
-            let (positives, negatives) = (draw(), draw());
+            let positives = draw();
+            let negatives = draw();
             let wins = |p: f64| {
                 negatives.iter().map(move |&n| if p == n { 0.5 } else { f64::from(p > n) })
             };

@@ -37,8 +37,10 @@ impl TTest {
     /// Welch's test, for independent samples whose variances may differ.
     pub fn welch(a: &[f64], b: &[f64]) -> Option<Self> {
         let values = [a, b];
-        let (a, b) = (Sample::of(a)?, Sample::of(b)?);
-        let (of_a, of_b) = (a.standard_error()?.powi(2), b.standard_error()?.powi(2));
+        let a = Sample::of(a)?;
+        let b = Sample::of(b)?;
+        let of_a = a.standard_error()?.powi(2);
+        let of_b = b.standard_error()?.powi(2);
         let freedom =
             (of_a + of_b).powi(2) / (of_a.powi(2) / a.freedom() + of_b.powi(2) / b.freedom());
         Self::new(a.mean - b.mean, (of_a + of_b).sqrt(), freedom, values)
@@ -87,7 +89,8 @@ mod tests {
 
     #[test]
     fn summaries_match_scipy() {
-        let (cnn, drl) = (Sample::of(&CNN).unwrap(), Sample::of(&DRL).unwrap());
+        let cnn = Sample::of(&CNN).unwrap();
+        let drl = Sample::of(&DRL).unwrap();
         assert_close(
             [cnn.mean, drl.mean, cnn.sd.unwrap(), drl.sd.unwrap()],
             [84.639, 70.703, 6.03442, 2.85588],

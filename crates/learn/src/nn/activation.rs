@@ -53,7 +53,8 @@ mod tests {
     #[test]
     fn tanh_and_sigmoid_match_the_standard_library() {
         let xs: Vec<f32> = (-3000..3000).map(|i| (i as f32 / 800.0).powi(3)).collect();
-        let (mut tanh, mut sigmoid) = (xs.clone(), xs.clone());
+        let mut tanh = xs.clone();
+        let mut sigmoid = xs.clone();
         Activation::Tanh.forward(&xs, &mut tanh);
         Activation::Sigmoid.forward(&xs, &mut sigmoid);
         for (i, x) in xs.iter().map(|&x| f64::from(x)).enumerate() {

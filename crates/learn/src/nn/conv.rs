@@ -56,7 +56,8 @@ impl Conv {
 
     /// Where each row of the input lies once padded.
     fn interior(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
-        let (pitch, Shape { height, width, channels }) = (self.pitch(), self.input);
+        let pitch = self.pitch();
+        let Shape { height, width, channels } = self.input;
         let first = self.margin.0 * pitch + self.margin.1 * channels;
         (0..height).map(move |y| first + y * pitch..first + y * pitch + width * channels)
     }
@@ -69,7 +70,8 @@ impl Conv {
 
     /// A matrix with one row per output pixel, which holds the inputs under the kernel.
     fn patches<'a>(&self, padded: &'a [f32]) -> View<'a> {
-        let (run_step, channels) = (self.pitch(), self.input.channels);
+        let run_step = self.pitch();
+        let channels = self.input.channels;
         View {
             values: padded,
             rows: Axis {
@@ -84,7 +86,8 @@ impl Conv {
 
     /// Convolves one padded sample. Kernel rows that lie over the padding are left out.
     fn apply(&self, padded: &[f32], weights: &[f32], onto: Onto, out: &mut [f32]) {
-        let (top, Shape { height, width, channels }) = (self.margin.0, self.output);
+        let top = self.margin.0;
+        let Shape { height, width, channels } = self.output;
         let inside = |y: usize| top.saturating_sub(y)..self.rows.min(self.input.height + top - y);
         let kernel_row = weights.len() / self.rows;
         let mut y = 0;
@@ -92,7 +95,8 @@ impl Conv {
             let rows = inside(y);
             let band = (y..height).take_while(|&y| inside(y) == rows).count();
             let mut patches = self.patches(&padded[(y + rows.start) * self.pitch()..]);
-            (patches.rows.runs, patches.columns.runs) = (band, rows.len());
+            patches.rows.runs = band;
+            patches.columns.runs = rows.len();
             let out = &mut out[y * width * channels..][..band * width * channels];
             product(
                 out,
@@ -112,9 +116,11 @@ impl Conv {
         out: &mut Trace,
         work: &mut Workspace,
     ) {
-        let (channels, size) = (self.output.channels, self.result_size());
+        let channels = self.output.channels;
+        let size = self.result_size();
         let (weights, bias) = parameters.split_at(self.taps() * channels);
-        let (weights, bias) = (work.weights.copy_of(weights), Onto::Bias(bias));
+        let weights = work.weights.copy_of(weights);
+        let bias = Onto::Bias(bias);
         let padded = work.padded.zeroed(self.padded_size());
         for (index, sample) in inputs.chunks_exact(self.input.size()).enumerate() {
             self.pad(sample, padded);
@@ -158,7 +164,8 @@ impl Conv {
         mut pass: Pass,
         work: &mut Workspace,
     ) {
-        let (size, input_size) = (self.result_size(), self.input.size());
+        let size = self.result_size();
+        let input_size = self.input.size();
         work.winners.begin(self, pool, weights);
         for (index, sample) in pass.inputs.chunks_exact(input_size).enumerate() {
             self.pad(sample, &mut work.padded);
@@ -179,7 +186,8 @@ impl Conv {
     }
 
     fn backward_over_all(&self, weights: &[f32], mut pass: Pass, work: &mut Workspace) {
-        let (size, input_size) = (self.result_size(), self.input.size());
+        let size = self.result_size();
+        let input_size = self.input.size();
         let reverse = self.reverse();
         if pass.upstream.is_some() {
             self.flip(weights, work.weights.sized(weights.len()));
@@ -193,8 +201,8 @@ impl Conv {
                 gradient = unpooled;
             }
             self.pad(sample, &mut work.padded);
-            let (out, taps) =
-                (&mut work.gradient[..weights.len()], self.patches(&work.padded).transposed());
+            let out = &mut work.gradient[..weights.len()];
+            let taps = self.patches(&work.padded).transposed();
             product(out, Onto::Output, taps, gradient, self.output.channels);
             if let Some(upstream) = &mut pass.upstream {
                 reverse.pad(gradient, &mut work.padded_gradient);
@@ -212,7 +220,8 @@ impl Conv {
 
     /// Turns the kernel half a circle and swaps its input and output channels.
     fn flip(&self, weights: &[f32], flipped: &mut [f32]) {
-        let (inputs, outputs) = (self.input.channels, self.output.channels);
+        let inputs = self.input.channels;
+        let outputs = self.output.channels;
         let cells = weights.chunks_exact(inputs * outputs).rev();
         for (from, to) in cells.zip(flipped.chunks_exact_mut(inputs * outputs)) {
             for (output, row) in to.chunks_exact_mut(inputs).enumerate() {

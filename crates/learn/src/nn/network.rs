@@ -144,8 +144,10 @@ impl Network {
         scratch.traces[0].values.copy_of(inputs);
         for (index, step) in self.steps.iter().enumerate() {
             let (before, after) = scratch.traces.split_at_mut(index + 1);
-            let (inputs, out) = (&*before[index].values, &mut after[0]);
-            let (parameters, size) = (&parameters[step.parameters.clone()], step.output.size());
+            let inputs = &*before[index].values;
+            let out = &mut after[0];
+            let parameters = &parameters[step.parameters.clone()];
+            let size = step.output.size();
             out.values.sized(batch * size);
             if let Operation::Pool(_) | Operation::Conv(Conv { pool: Some(_), .. }) = step.operation
             {
@@ -195,7 +197,8 @@ impl Network {
             return;
         }
         for (index, step) in self.steps.iter().enumerate().rev() {
-            let (inputs, out) = (&*traces[index].values, &traces[index + 1]);
+            let inputs = &*traces[index].values;
+            let out = &traces[index + 1];
             // Nothing before the first layer with parameters needs a gradient.
             let is_first = step.parameters.start == 0;
             match &step.operation {
@@ -253,7 +256,8 @@ impl TryFrom<Description> for Network {
 impl From<Network> for Description {
     fn from(network: Network) -> Self {
         let Shape { height, width, channels } = network.input;
-        let (layers, outputs) = (network.layers.to_vec(), network.outputs());
+        let layers = network.layers.to_vec();
+        let outputs = network.outputs();
         Self { input: [height, width, channels], layers, outputs }
     }
 }

@@ -45,7 +45,8 @@ impl Optimiser {
             OptimiserKind::Adam => (count, count, 0.999),
             OptimiserKind::RmsProp => (0, count, 0.99),
         };
-        let (means, squares) = (vec![0.0; means], vec![0.0; squares]);
+        let means = vec![0.0; means];
+        let squares = vec![0.0; squares];
         Self { kind, rate, decay, epsilon: 1e-8, steps: 0, means, squares }
     }
 
@@ -78,7 +79,8 @@ impl Optimiser {
         );
         self.steps += 1;
         let Self { rate, decay, epsilon, .. } = *self;
-        let (means, squares) = (&mut self.means[..], &mut self.squares[..]);
+        let means = &mut self.means[..];
+        let squares = &mut self.squares[..];
         match self.kind {
             OptimiserKind::Sgd => axpy(-rate, gradient, parameters),
             OptimiserKind::Momentum => wide!(momentum(parameters, gradient, means, [rate, decay])),

@@ -54,7 +54,8 @@ pub(super) fn plan(input: Shape, layers: &[Layer], outputs: usize) -> Result<Vec
     }
     check_size(input).map_err(|cause| Error::Size(format!("the model's input {cause}")))?;
     let mut steps: Vec<Step> = Vec::new();
-    let (mut shape, mut count) = (input, 0);
+    let mut shape = input;
+    let mut count = 0;
     for (index, &layer) in layers.iter().chain([&Layer::Dense(outputs)]).enumerate() {
         let refuse = |cause| Error::Layer { index, layer, cause };
         let spatial = matches!(layer, Layer::Conv { .. } | Layer::MaxPool(_));
@@ -71,7 +72,8 @@ pub(super) fn plan(input: Shape, layers: &[Layer], outputs: usize) -> Result<Vec
             )));
         }
         push(&mut steps, Step { operation, layer: index, output, parameters: count..end });
-        (shape, count) = (output, end);
+        shape = output;
+        count = end;
     }
     Ok(steps)
 }
@@ -134,7 +136,8 @@ fn push(steps: &mut Vec<Step>, step: Step) {
     steps[place..].iter_mut().for_each(|activation| activation.output = step.output);
     match steps[..place].last_mut() {
         Some(Step { operation: Operation::Conv(conv), output, .. }) if conv.pool.is_none() => {
-            (conv.pool, *output) = (Some(pool), step.output);
+            conv.pool = Some(pool);
+            *output = step.output;
         }
         _ => steps.insert(place, step),
     }

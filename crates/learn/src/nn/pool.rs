@@ -14,7 +14,8 @@ pub(super) struct Pool {
 /// that each becomes one vector instruction.
 macro_rules! each_window {
     ($pool:expr, |$corner:ident, $out:ident, $lanes:ident| $body:block) => {{
-        let (input, output) = ($pool.input, $pool.output());
+        let input = $pool.input;
+        let output = $pool.output();
         let mut $out = 0;
         for y in 0..output.height {
             for x in 0..output.width {

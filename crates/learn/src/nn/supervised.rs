@@ -68,7 +68,8 @@ impl Model for Network {
         scratch: &mut Scratch,
         gradient: &mut [f32],
     ) -> f32 {
-        let (samples, most) = (batch.inputs.len() / self.inputs(), self.samples_per_pass());
+        let samples = batch.inputs.len() / self.inputs();
+        let most = self.samples_per_pass();
         if samples == 0 {
             gradient.fill(0.0);
         }

@@ -49,7 +49,8 @@ fn placements(network: &Network) -> Vec<Placement> {
             Operation::Pool(_) | Operation::Activation(_) | Operation::Dropout(_) => continue,
         };
         let (unit_step, input_step) = if by_unit { (fan_in, 1) } else { (1, units) };
-        let (start, pixels) = (parameters.start, fan_in / channels);
+        let start = parameters.start;
+        let pixels = fan_in / channels;
         let places = (0..units).flat_map(move |unit| {
             let inputs = (0..channels)
                 .flat_map(move |channel| (0..pixels).map(move |pixel| pixel * channels + channel));

@@ -102,7 +102,8 @@ pub(crate) fn entropy(probabilities: &[f32]) -> f32 {
 
 /// A random index, with these probabilities. The last takes whatever rounding leaves over.
 pub(crate) fn draw(probabilities: &[f32], rng: &mut impl Rng) -> usize {
-    let (mut rest, mut passed) = (rng.random::<f32>(), 0);
+    let mut rest = rng.random::<f32>();
+    let mut passed = 0;
     for probability in &probabilities[..probabilities.len() - 1] {
         rest -= probability;
         passed += usize::from(rest >= 0.0);

@@ -32,7 +32,8 @@ fn row_lengths(conv: &Conv) -> (usize, usize) {
 
 /// Calls `visit` with each weight's index in the layer's layout and in this module's.
 fn each_weight(conv: &Conv, mut visit: impl FnMut(usize, usize)) {
-    let ((len, padded), channels) = (row_lengths(conv), conv.output.channels);
+    let (len, padded) = row_lengths(conv);
+    let channels = conv.output.channels;
     for row in 0..conv.rows {
         // A few taps at a time, so that the lines of both layouts stay in the cache.
         for first in (0..len).step_by(LINE) {
@@ -78,7 +79,8 @@ impl Winners {
         padded: &[f32],
         mut spread: Option<&mut [f32]>,
     ) {
-        let (channels, len) = (conv.output.channels, row_lengths(conv).1);
+        let channels = conv.output.channels;
+        let len = row_lengths(conv).1;
         for channel in 0..channels {
             let mut count = 0;
             for &(window, corner) in &self.windows {
@@ -125,7 +127,8 @@ impl WithSimd for Channel<'_> {
     fn with_simd<S: Simd>(mut self, simd: S) {
         for row in 0..self.weights.len() / self.len {
             for start in (0..self.len).step_by(6 * S::F32_LANES) {
-                let (tap, offset) = (row * self.len + start, row * self.pitch + start);
+                let tap = row * self.len + start;
+                let offset = row * self.pitch + start;
                 match (self.len - start) / S::F32_LANES {
                     1 => self.strip::<S, 1>(simd, tap, offset),
                     2 => self.strip::<S, 2>(simd, tap, offset),

@@ -84,8 +84,10 @@ impl Rule {
     ) -> Rollout {
         let width = environment.observations();
         let mut observations = vec![0.0; (self.rollout + 1) * width];
-        let (mut steps, mut scores) = (Vec::with_capacity(self.rollout), Vec::new());
-        let (mut terminal, mut score) = (false, None);
+        let mut steps = Vec::with_capacity(self.rollout);
+        let mut scores = Vec::new();
+        let mut terminal = false;
+        let mut score = None;
         environment.observe(&episode.state, &mut observations[..width]);
         while steps.len() < self.rollout && score.is_none() {
             let (now, next) = observations[steps.len() * width..][..2 * width].split_at_mut(width);
@@ -97,7 +99,8 @@ impl Rule {
             environment.observe(&episode.state, next);
             steps.push((action, step.reward * self.reward_scale));
             if step.end.is_some() {
-                (terminal, score) = (step.is_terminal(), Some(episode.score));
+                terminal = step.is_terminal();
+                score = Some(episode.score);
                 *episode = Episode::new(environment, rng);
             }
         }
@@ -113,7 +116,8 @@ impl Rule {
     /// The gradient of the sum over the steps of -ln pi (R - V) + (R - V)² / 2 - beta H(pi).
     pub(super) fn gradient(&self, trace: &Trace, scorer: &Scorer, weights: &[f32]) -> Vec<f32> {
         let actions = scorer.outputs() - 1;
-        let (mut rows, mut gradient) = (Vec::new(), vec![0.0; weights.len()]);
+        let mut rows = Vec::new();
+        let mut gradient = vec![0.0; weights.len()];
         Scratch::with(|scratch| {
             scorer.forward(weights, &trace.observations, scratch, &mut rows);
             let mut future = self.bootstrap(trace, scorer, &rows);

@@ -209,7 +209,8 @@ impl Dqn {
     }
 
     fn draw(&self, rng: &mut Pcg64Mcg) -> Batch {
-        let (size, width) = (self.settings.batch, self.policy.scorer.inputs());
+        let size = self.settings.batch;
+        let width = self.policy.scorer.inputs();
         let room = || Vec::with_capacity(size * width);
         let mut batch =
             Batch { observations: room(), reached: room(), moves: Vec::with_capacity(size) };
@@ -225,7 +226,8 @@ impl Dqn {
     /// One step down the Huber loss between Q(s, a) and R + gamma^n max Q_target(s', ·).
     fn update(&mut self, batch: &Batch) {
         let Policy { scorer, weights } = &mut self.policy;
-        let (mut values, mut gradient) = (Vec::new(), vec![0.0; weights.len()]);
+        let mut values = Vec::new();
+        let mut gradient = vec![0.0; weights.len()];
         scorer.score(&self.target, &batch.reached, &mut values);
         let mut targets = batch.targets(&values);
         Scratch::with(|scratch| {
@@ -234,10 +236,8 @@ impl Dqn {
                 let bellman = |values, targets| {
                     batch.errors(values, targets).map(|error| error * error).sum::<f32>()
                 };
-                let (advised, advised_targets) = (
-                    expert.score(&batch.observations),
-                    batch.targets(&expert.score(&batch.reached)),
-                );
+                let advised = expert.score(&batch.observations);
+                let advised_targets = batch.targets(&expert.score(&batch.reached));
                 if bellman(&advised, &advised_targets) < bellman(&values, &targets) {
                     targets = advised_targets;
                 }

@@ -30,10 +30,15 @@ pub fn evaluate<E: Environment>(
     episodes: usize,
     rng: &mut Pcg64Mcg,
 ) -> Evaluation {
-    let (width, actions) = (environment.observations(), environment.actions());
-    let (mut playing, mut waiting) = (Vec::new(), 0..episodes);
-    let (mut observations, mut scores) = (Vec::new(), Vec::new());
-    let (mut score, mut successes, mut steps) = (0.0, 0u32, 0);
+    let width = environment.observations();
+    let actions = environment.actions();
+    let mut playing = Vec::new();
+    let mut waiting = 0..episodes;
+    let mut observations = Vec::new();
+    let mut scores = Vec::new();
+    let mut score = 0.0;
+    let mut successes = 0u32;
+    let mut steps = 0;
     while !playing.is_empty() || !waiting.is_empty() {
         let joining = waiting.by_ref().take(PLAYED_TOGETHER - playing.len());
         playing.extend(joining.map(|_| Episode::new(environment, rng)));

@@ -1,12 +1,10 @@
 //! Fusion of policies by distillation, each weighted by how sure it is (Liu et al., lifelong federated RL).
 
-use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
-use super::Policy;
+use super::{Annealing, Fitting, Learner, Policy};
 use crate::nn::loss::squared_error;
 use crate::nn::vector::{axpy, entropy, scale, softmax};
-use crate::nn::{Optimiser, OptimiserKind, Scratch};
 
 const BATCH: usize = 64;
 
@@ -32,34 +30,27 @@ impl Fusion {
         student: &mut Policy,
         rng: &mut Pcg64Mcg,
     ) {
-        let Policy { scorer, weights } = student;
-        let (width, outputs) = (scorer.inputs(), scorer.outputs());
         let labels = self.labels(teachers, observations);
-        let mut order: Vec<_> = observations.chunks(width).zip(labels.chunks(outputs)).collect();
-        let mut optimiser = Optimiser::new(OptimiserKind::Adam, self.learning_rate, weights.len());
-        let (mut scores, mut gradient) = (Vec::new(), vec![0.0; weights.len()]);
-        let updates = self.epochs * order.len().div_ceil(BATCH);
-        let mut left = updates;
-        for _ in 0..self.epochs {
-            order.shuffle(rng);
-            for batch in order.chunks(BATCH) {
-                let (inputs, wanted): (Vec<_>, Vec<_>) = batch.iter().copied().unzip();
-                let mut slopes = vec![0.0; batch.len() * outputs];
-                Scratch::with(|scratch| {
-                    scorer.forward(weights, &inputs.concat(), scratch, &mut scores);
-                    squared_error(&scores, &wanted.concat(), &mut slopes);
-                    scorer.backward(weights, &mut slopes, scratch, &mut gradient);
-                });
-                optimiser.set_rate(self.learning_rate * left as f32 / updates as f32);
-                optimiser.step(weights, &gradient);
-                left -= 1;
-            }
-        }
+        let rows = observations.chunks(student.scorer.inputs());
+        let mut examples: Vec<_> = rows.zip(labels.chunks(student.scorer.outputs())).collect();
+        let fitting = Fitting {
+            epochs: self.epochs,
+            batch: BATCH,
+            annealing: Annealing::EachStep,
+            loss: squared_error,
+        };
+        let mut learner = Learner::new(student.clone(), self.learning_rate);
+        learner.fit(&mut examples, fitting, rng, |(observation, label), inputs, targets, _| {
+            inputs.extend_from_slice(observation);
+            targets.extend_from_slice(label);
+        });
+        *student = learner.into_policy();
     }
 
     /// For each observation, the teachers' scores averaged with their certainties as weights.
     pub(super) fn labels(&self, teachers: &[&Policy], observations: &[f32]) -> Vec<f32> {
-        let (width, outputs) = (teachers[0].scorer.inputs(), teachers[0].scorer.outputs());
+        let width = teachers[0].scorer.inputs();
+        let outputs = teachers[0].scorer.outputs();
         let mut labels = vec![0.0; observations.len() / width * outputs];
         for (observations, labels) in
             observations.chunks(BATCH * width).zip(labels.chunks_mut(BATCH * outputs))

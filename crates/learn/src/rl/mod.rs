@@ -5,6 +5,7 @@ mod dqn;
 mod environment;
 mod evaluation;
 pub mod fusion;
+mod learner;
 mod replay;
 mod scorer;
 #[cfg(test)]
@@ -13,5 +14,6 @@ mod tests;
 pub use dqn::{Dqn, DqnSettings};
 pub use environment::{End, Environment, Episode, Step};
 pub use evaluation::{Evaluation, evaluate};
+pub use learner::{Annealing, Fitting, Learner};
 pub use replay::Replay;
 pub use scorer::{Advice, Policy, Scorer};

@@ -90,7 +90,8 @@ impl Environment for Corridor {
 
 /// The return that A3C fits its value to in a one-step episode.
 fn a3c_target(end: Option<End>, Policy { scorer, weights }: &Policy) -> f32 {
-    let (task, rng) = (OneStep(end), &mut rng());
+    let task = OneStep(end);
+    let rng = &mut rng();
     let rule = Rule { discount: 0.9, ..Rule::default() };
     let rollout = rule.roll_out(&task, &mut Episode::new(&task, rng), scorer, weights, rng);
     assert_eq!((rollout.steps, rollout.score), (1, Some(1.0)));
@@ -99,7 +100,8 @@ fn a3c_target(end: Option<End>, Policy { scorer, weights }: &Policy) -> f32 {
 
 /// The value that a DQN settles at in one-step episodes while its target network stands still.
 fn dqn_target(end: Option<End>, policy: Policy) -> f32 {
-    let (task, rng) = (OneStep(end), &mut rng());
+    let task = OneStep(end);
+    let rng = &mut rng();
     let frozen =
         DqnSettings { target_every: u64::MAX, update_every: 1, batch: 1, ..DqnSettings::default() };
     let mut dqn = Dqn::new(policy, DqnSettings { discount: 0.9, learning_rate: 0.02, ..frozen });

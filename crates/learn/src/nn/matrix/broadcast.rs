@@ -70,7 +70,8 @@ impl Checked<'_, false> {
             *start = start.wrapping_add(at.run * rows.run_step + at.place * rows.step);
             at.place += 1;
             if at.place == rows.len {
-                (at.run, at.place) = (at.run + 1, 0);
+                at.run += 1;
+                at.place = 0;
             }
         }
         let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];

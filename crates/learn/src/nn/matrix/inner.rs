@@ -42,7 +42,8 @@ impl Checked<'_, true> {
     /// Those rows, and the first of those columns, must lie within the output.
     #[inline(always)]
     unsafe fn tile<S: Simd, const ROWS: usize>(&self, simd: S, top: usize, column: usize) {
-        let (depth, lanes) = (self.left.columns.len, S::F32_LANES);
+        let depth = self.left.columns.len;
+        let lanes = S::F32_LANES;
         let columns = (self.width - column).min(4);
         let zero = simd.splat_f32s(0.0);
         let mut sums = [[zero; 4]; ROWS];
@@ -106,7 +107,11 @@ fn lane_sums<S: Simd>(simd: S, [a, b, c, d]: [S::f32s; 4]) -> [f32; 4] {
     #[cfg(target_arch = "x86_64")]
     if let Some(v4) = (&simd as &dyn std::any::Any).downcast_ref::<pulp::x86::V4>() {
         use pulp::bytemuck::cast;
-        let (f, a, b, c, d) = (v4.avx512f, cast(a), cast(b), cast(c), cast(d));
+        let f = v4.avx512f;
+        let a = cast(a);
+        let b = cast(b);
+        let c = cast(c);
+        let d = cast(d);
         let ab = f._mm512_add_ps(f._mm512_unpacklo_ps(a, b), f._mm512_unpackhi_ps(a, b));
         let cd = f._mm512_add_ps(f._mm512_unpacklo_ps(c, d), f._mm512_unpackhi_ps(c, d));
         let all = f._mm512_add_ps(

@@ -93,7 +93,8 @@ fn multiply<const DOTS: bool>(
 ) where
     for<'a> Checked<'a, DOTS>: WithSimd<Output = ()>,
 {
-    let (height, depth) = (left.rows.count(), left.columns.count());
+    let height = left.rows.count();
+    let depth = left.columns.count();
     assert!(height > 0 && depth > 0 && width > 0, "an empty matrix");
     assert!(left.rows.last() + left.columns.last() < left.values.len());
     assert!(right.len() == depth * width && out.len() == height * width);

@@ -12,8 +12,10 @@ fn numbers(len: usize, stride: usize) -> Vec<f32> {
 }
 
 fn check(arch: Arch, height: usize, width: usize, depth: usize) {
-    let (left, right) = (numbers(height * depth, 3), numbers(depth * width, 5));
-    let (bias, len) = (numbers(width, 7), height * width);
+    let left = numbers(height * depth, 3);
+    let right = numbers(depth * width, 5);
+    let bias = numbers(width, 7);
+    let len = height * width;
     let view = View::row_major(&left, height, depth);
     for (onto, added) in [
         (Onto::Zero, vec![0.0; len]),
@@ -27,7 +29,8 @@ fn check(arch: Arch, height: usize, width: usize, depth: usize) {
             sums.chain([9.0]).collect()
         };
         // The last value is a guard, which must not be written.
-        let (mut plain, mut transposed) = (vec![9.0; len + 1], vec![9.0; len + 1]);
+        let mut plain = vec![9.0; len + 1];
+        let mut transposed = vec![9.0; len + 1];
         multiply::<false>(arch, &mut plain[..len], onto, view, &right, width);
         multiply::<true>(arch, &mut transposed[..len], onto, view, &right, width);
         assert!(plain == expected(width, 1), "{arch:?} {height}x{width}x{depth}");
