@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gateway::ToGateway;
 use super::hindsight::{Choice, Hindsight};
-use super::link::{self, Air, LATENCY, Load, Trail, Transceiver};
+use super::link::{self, AckTimeout, Air, LATENCY, Load, Trail, Transceiver};
 use super::lmk::Learner;
 use super::metrics::{LEARNED, LINK_ACCURACY};
 use super::recorder::{Attachment, Fact};
@@ -24,13 +24,25 @@ pub(super) enum ToDevice {
     Air(Air),
     /// A parcel that a server has sent over the radio, to go on along a trail.
     Down(Vec<AgentId>, Parcel),
+    Timer(Timer),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Timer {
     Read,
     SendPacket,
+    AckTimeout,
 }
 
 impl From<Parcel> for ToDevice {
     fn from(parcel: Parcel) -> Self {
         ToDevice::Outgoing(parcel)
+    }
+}
+
+impl From<AckTimeout> for ToDevice {
+    fn from(_: AckTimeout) -> Self {
+        ToDevice::Timer(Timer::AckTimeout)
     }
 }
 
@@ -73,9 +85,12 @@ impl Agent for Device {
         self.check_coverage(cx);
         let settings = &self.setup.settings;
         let mut rng = cx.rng("d2d phase");
-        cx.after(settings.reading_every.time() * rng.random(), ToDevice::Read);
+        cx.after(settings.reading_every.time() * rng.random(), ToDevice::Timer(Timer::Read));
         if settings.packet_every.get() > 0.0 {
-            cx.after(settings.packet_every.time() * rng.random(), ToDevice::SendPacket);
+            cx.after(
+                settings.packet_every.time() * rng.random(),
+                ToDevice::Timer(Timer::SendPacket),
+            );
         }
     }
 
@@ -84,8 +99,13 @@ impl Agent for Device {
             ToDevice::Outgoing(parcel) => self.send_up(Some(parcel), cx),
             ToDevice::Air(message) => self.hear(message, cx),
             ToDevice::Down(nodes, parcel) => self.carry(Load::Down(nodes, parcel), cx),
-            ToDevice::Read => self.read(cx),
-            ToDevice::SendPacket => self.send_packet(cx),
+            ToDevice::Timer(Timer::Read) => self.read(cx),
+            ToDevice::Timer(Timer::SendPacket) => self.send_packet(cx),
+            ToDevice::Timer(Timer::AckTimeout) => {
+                if self.transceiver.overdue(&self.setup, self.parent(), cx) {
+                    self.drop_partner(cx);
+                }
+            }
         }
         self.transceiver.send(&self.setup, self.parent(), cx);
     }
@@ -182,7 +202,7 @@ impl Device {
         let setup = self.setup.clone();
         let now = cx.now();
         let me = cx.id();
-        cx.after(setup.settings.reading_every.time(), ToDevice::Read);
+        cx.after(setup.settings.reading_every.time(), ToDevice::Timer(Timer::Read));
         self.check_coverage(cx);
         if let State::Covered(_) = self.state {
             self.transceiver
@@ -284,12 +304,7 @@ impl Device {
                     self.carry(load, cx);
                 }
             }
-            (Air::Ack(number), _) => self.transceiver.acknowledged(number),
-            (Air::Overdue(number), _) => {
-                if self.transceiver.overdue(&setup, number, self.parent(), cx) {
-                    self.drop_partner(cx);
-                }
-            }
+            (Air::Ack(number), _) => self.transceiver.acknowledged(number, cx),
         }
     }
 
@@ -329,7 +344,7 @@ impl Device {
     /// A covered device sends none, since its packets would say nothing about D2D.
     fn send_packet(&mut self, cx: &mut Context<Self>) {
         let Setup { settings, fleet, gateways, .. } = &*self.setup;
-        cx.after(settings.packet_every.time(), ToDevice::SendPacket);
+        cx.after(settings.packet_every.time(), ToDevice::Timer(Timer::SendPacket));
         if self.setup.field.cell(cx.index(), cx.now()).is_none() {
             cx.fact(Fact::Sent);
             let packet = ToGateway::Packet(cx.now(), Padding(settings.packet_size.get() as u64));

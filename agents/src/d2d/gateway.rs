@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Setup;
 use super::device::ToDevice;
-use super::link::{self, Air, Load, Trail, Transceiver};
+use super::link::{self, AckTimeout, Air, Load, Trail, Transceiver};
 use super::metrics::{CARRIED, DROPPED, HOPS};
 use super::recorder::Fact;
 use super::table::Route;
@@ -26,7 +26,13 @@ pub(super) enum ToGateway {
     Down(Vec<AgentId>, Parcel),
     /// A device's own packet, with when it was sent.
     Packet(Time, Padding),
+    Timer(Timer),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Timer {
     Advertise,
+    AckTimeout,
     /// The oldest parcel that waits for a way to this device has waited long enough.
     Overdue(AgentId),
 }
@@ -34,6 +40,12 @@ pub(super) enum ToGateway {
 impl From<Parcel> for ToGateway {
     fn from(parcel: Parcel) -> Self {
         ToGateway::Outgoing(parcel)
+    }
+}
+
+impl From<AckTimeout> for ToGateway {
+    fn from(_: AckTimeout) -> Self {
+        ToGateway::Timer(Timer::AckTimeout)
     }
 }
 
@@ -58,7 +70,7 @@ impl Agent for Gateway {
 
     fn start(&mut self, cx: &mut Context<Self>) {
         if self.setup.radio.is_none() {
-            self.handle(ToGateway::Advertise, cx);
+            self.advertise(cx);
         }
     }
 
@@ -68,7 +80,7 @@ impl Agent for Gateway {
             ToGateway::Air(message) => self.hear(message, cx),
             ToGateway::Up(trail, parcel) => self.receive(trail, parcel, cx),
             ToGateway::Trail(trail) => self.remember(trail, cx),
-            ToGateway::Overdue(device) => self.give_up(device, cx),
+            ToGateway::Timer(Timer::Overdue(device)) => self.give_up(device, cx),
             ToGateway::Down(mut nodes, parcel) => {
                 nodes.pop();
                 self.transceiver.queue(Load::Down(nodes, parcel), cx);
@@ -77,12 +89,9 @@ impl Agent for Gateway {
                 let device = cx.sender();
                 cx.fact(Fact::Delivered { device, sent });
             }
-            ToGateway::Advertise => {
-                let route = self.route(cx.now());
-                let every = self.setup.settings.advert_every.time();
-                link::advertise(&self.setup, route, cx);
-                let next = Time::from_nanos((route.sequence + 1) * every.nanos());
-                cx.after(next - cx.now(), ToGateway::Advertise);
+            ToGateway::Timer(Timer::Advertise) => self.advertise(cx),
+            ToGateway::Timer(Timer::AckTimeout) => {
+                _ = self.transceiver.overdue(&self.setup, None, cx)
             }
         }
         self.transceiver.send(&self.setup, None, cx);
@@ -103,6 +112,14 @@ impl Gateway {
         Route::root(now, self.setup.settings.advert_every.time())
     }
 
+    fn advertise(&self, cx: &mut Context<Self>) {
+        let route = self.route(cx.now());
+        let every = self.setup.settings.advert_every.time();
+        link::advertise(&self.setup, route, cx);
+        let next = Time::from_nanos((route.sequence + 1) * every.nanos());
+        cx.after(next - cx.now(), ToGateway::Timer(Timer::Advertise));
+    }
+
     fn hear(&mut self, message: Air, cx: &mut Context<Self>) {
         match message {
             Air::Associate => link::say(
@@ -119,8 +136,7 @@ impl Gateway {
                     cx.send(server, ToGateway::Up(trail, parcel));
                 }
             }
-            Air::Ack(number) => self.transceiver.acknowledged(number),
-            Air::Overdue(number) => _ = self.transceiver.overdue(&self.setup, number, None, cx),
+            Air::Ack(number) => self.transceiver.acknowledged(number, cx),
             Air::Advert(_) | Air::Accept(_) | Air::Frame(_, Load::Down(..)) => {}
         }
     }
@@ -164,7 +180,7 @@ impl Gateway {
             return cx.record(DROPPED, 1.0);
         }
         waiting.push_back((cx.now(), parcel));
-        cx.after(self.patience(), ToGateway::Overdue(device));
+        cx.after(self.patience(), ToGateway::Timer(Timer::Overdue(device)));
     }
 
     /// The device may have come into a cell meanwhile, which leaves no trail.

@@ -26,9 +26,11 @@ pub(super) enum Air {
     /// A frame is numbered by when it was first sent, so numbers keep rising across a crash.
     Frame(Time, Load),
     Ack(Time),
-    /// The sender's own timer for a frame.
-    Overdue(Time),
 }
+
+/// The timer of the frame in flight, which its acknowledgement cancels.
+#[derive(Clone, Copy, Debug, Hash, Serialize, Deserialize)]
+pub(super) struct AckTimeout;
 
 /// What a frame carries.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -140,12 +142,18 @@ impl Transceiver {
         new
     }
 
-    pub fn acknowledged(&mut self, number: Time) {
-        self.flight.take_if(|flight| flight.number == number);
+    pub fn acknowledged<A: Agent<Message: From<AckTimeout>>>(
+        &mut self,
+        number: Time,
+        cx: &mut Context<A>,
+    ) {
+        if self.flight.take_if(|flight| flight.number == number).is_some() {
+            cx.cancel_timer(AckTimeout);
+        }
     }
 
     /// Sends the next frame that has somewhere to go, unless one is in flight.
-    pub fn send<A: Agent<Message: From<Air>>>(
+    pub fn send<A: Agent<Message: From<AckTimeout>>>(
         &mut self,
         setup: &Setup,
         parent: Option<AgentId>,
@@ -165,7 +173,7 @@ impl Transceiver {
         }
     }
 
-    fn attempt<A: Agent<Message: From<Air>>>(
+    fn attempt<A: Agent<Message: From<AckTimeout>>>(
         &mut self,
         setup: &Setup,
         mut flight: Flight,
@@ -181,22 +189,19 @@ impl Transceiver {
             None => cx.emit(wait, airtime, watts),
         };
         self.silent_from = cx.now() + ends;
-        cx.after(ends + RETRY_AFTER, Air::Overdue(flight.number).into());
+        cx.set_timer(AckTimeout, ends + RETRY_AFTER);
         flight.attempts += 1;
         self.flight = Some(flight);
     }
 
-    /// Sends a frame again if it is still unacknowledged. Returns true when `parent` has failed.
-    pub fn overdue<A: Agent<Message: From<Air>>>(
+    /// Sends the frame in flight again, or gives it up. Returns true when `parent` has failed.
+    pub fn overdue<A: Agent<Message: From<AckTimeout>>>(
         &mut self,
         setup: &Setup,
-        number: Time,
         parent: Option<AgentId>,
         cx: &mut Context<A>,
     ) -> bool {
-        let Some(flight) = self.flight.take_if(|flight| flight.number == number) else {
-            return false;
-        };
+        let flight = self.flight.take().expect("only a frame in flight has a timer");
         let upward = matches!(flight.load, Load::Up(..));
         let to_parent = parent == Some(flight.to);
         if flight.attempts < ATTEMPTS && (to_parent || !upward) {

@@ -24,9 +24,21 @@ pub enum ToReplica {
     Request(Signed<Request>),
     /// A subscriber asks for the feed from this position on.
     Fetch(u64),
-    Wake,
+    Timer(Timer),
     /// The CPU has made and checked the signatures that these outputs waited for.
     Send(Origin, Vec<Output>),
+}
+
+#[derive(Clone, Copy, Debug, Hash, Serialize, Deserialize)]
+pub enum Timer {
+    /// The earliest of the protocol's deadlines has come.
+    Deadline,
+}
+
+impl From<Timer> for ToReplica {
+    fn from(timer: Timer) -> Self {
+        ToReplica::Timer(timer)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,7 +46,7 @@ pub struct Replica {
     setup: Fixed<Setup>,
     memory: Memory,
     adversary: Adversary,
-    /// When the earliest timer is due.
+    /// When [`Timer::Deadline`] is due.
     wake_at: Option<Time>,
     /// How many [`ToReplica::Send`] are on their way.
     unsent: usize,
@@ -75,10 +87,9 @@ impl Agent for Replica {
             (ToReplica::Peer(_) | ToReplica::Twin(..), None) => {}
             (ToReplica::Request(request), _) => self.take(Input::Request(request), None, cx),
             (ToReplica::Fetch(from), _) => self.take(Input::Fetch { client, from }, None, cx),
-            (ToReplica::Wake, _) => {
-                if self.wake_at.take_if(|at| *at <= cx.now()).is_some() {
-                    self.take(Input::Wake, None, cx);
-                }
+            (ToReplica::Timer(Timer::Deadline), _) => {
+                self.wake_at = None;
+                self.take(Input::Wake, None, cx);
             }
             (ToReplica::Send(origin, outputs), _) => {
                 self.unsent -= 1;
@@ -142,7 +153,7 @@ impl Replica {
             deadline.filter(|deadline| self.wake_at.is_none_or(|at| *deadline < at))
         {
             self.wake_at = Some(deadline);
-            cx.after(deadline - now, ToReplica::Wake);
+            cx.set_timer(Timer::Deadline, deadline - now);
         }
     }
 

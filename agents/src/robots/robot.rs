@@ -30,13 +30,24 @@ pub(super) enum ToRobot {
     Model(Option<SharedModel>),
     /// Its answer to an upload.
     Stored,
-    AskAgain,
-    UploadAgain,
+    Timer(Timer),
     /// The DQN has had its time on the CPU.
     DqnTrained(Deferred<Train>),
     /// The A3C workers have taken their steps.
     Trained(Trained),
     Evaluated(Vec<Deferred<Evaluate<Fixed<Navigation>>>>),
+}
+
+#[derive(Clone, Copy, Debug, Hash, Serialize, Deserialize)]
+pub(super) enum Timer {
+    /// The knowledge base has not answered a download or an upload in time.
+    Resend,
+}
+
+impl From<Timer> for ToRobot {
+    fn from(timer: Timer) -> Self {
+        ToRobot::Timer(timer)
+    }
 }
 
 impl From<Trained> for ToRobot {
@@ -96,10 +107,9 @@ impl Agent for Robot {
     }
 
     fn handle(&mut self, message: ToRobot, cx: &mut Context<Self>) {
-        let has_begun = cx.disk().latest.is_some();
         match message {
-            ToRobot::Model(_) | ToRobot::AskAgain if has_begun => return,
-            ToRobot::AskAgain | ToRobot::UploadAgain => {}
+            ToRobot::Timer(Timer::Resend) => {}
+            ToRobot::Model(_) if cx.disk().latest.is_some() => return,
             ToRobot::Model(model) => self.transfer(model, cx),
             ToRobot::DqnTrained(training) => {
                 let (dqn, _) = training.get();
@@ -134,6 +144,7 @@ impl Robot {
     /// Begins whatever its disk shows to be next, which is also how a robot recovers from a crash.
     fn carry_on(&mut self, cx: &mut Context<Self>) {
         self.awaiting = None;
+        cx.cancel_timer(Timer::Resend);
         let Progress { latest, steps, curve, stored, .. } = cx.disk();
         match latest.clone() {
             None => self.download(cx),
@@ -146,6 +157,13 @@ impl Robot {
         }
     }
 
+    /// Sends a request to the knowledge base, to be made again unless its `answer` comes in time.
+    fn ask(&mut self, request: ToKnowledge, answer: &str, cx: &mut Context<Self>) {
+        cx.send(self.knowledge, request);
+        cx.set_timer(Timer::Resend, self.setup.settings.machines.timeout.time());
+        self.awaiting = Some(answer.to_owned());
+    }
+
     fn download(&mut self, cx: &mut Context<Self>) {
         let is_patient =
             cx.index() == self.setup.newcomer() && cx.now() < self.setup.settings.wait.time();
@@ -155,9 +173,7 @@ impl Robot {
         }
         let advisers = if is_patient { self.setup.newcomer() } else { 0 };
         let download = ToKnowledge::Download { advisers, reply: cx.me() };
-        cx.send(self.knowledge, download);
-        cx.after(self.setup.settings.machines.timeout.time(), ToRobot::AskAgain);
-        self.awaiting = Some("the shared model".into());
+        self.ask(download, "the shared model", cx);
     }
 
     fn transfer(&self, model: Option<SharedModel>, cx: &mut Context<Self>) {
@@ -296,8 +312,6 @@ impl Robot {
         let policy = Shared::new(Policy { scorer: scorer.for_acting(), weights: weights.clone() });
         cx.record(KNOWLEDGE_BYTES, codec::wire_bytes(&policy) as f64);
         let upload = ToKnowledge::Upload { robot: cx.index(), policy, reply: cx.me() };
-        cx.send(self.knowledge, upload);
-        cx.after(self.setup.settings.machines.timeout.time(), ToRobot::UploadAgain);
-        self.awaiting = Some("the knowledge base to store its upload".into());
+        self.ask(upload, "the knowledge base to store its upload", cx);
     }
 }
