@@ -74,13 +74,11 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     let seed = cast.seed();
     let plant = cast.fix(Plant { layout, tables, slot, log_every, seed, sensors, station, twin });
     let for_sensors = plant.clone();
-    let for_station = plant.clone();
-    let for_twin = setup.clone();
     cast.add(sensor_nodes, move |index| Sensor::new(for_sensors.clone(), index));
-    cast.add(station_node, move |_| Station::new(for_station.clone()));
-    cast.add(twin_node, move |_| Twin::new(for_twin.clone()));
-    cast.monitor(Recorder::new(count));
-    cast.watch(NAME);
+    stage.add_agents(station_node, &plant, Station::new);
+    stage.add_agents(twin_node, &setup, Twin::new);
+    stage.cast.monitor(Recorder::new(count));
+    stage.cast.watch(NAME);
     stage.ends_by_itself(NAME);
 
     stage.tolerate(Tolerance {

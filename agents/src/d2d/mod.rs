@@ -136,11 +136,9 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         radio,
     };
     let setup = cast.fix(setup);
-    let for_devices = setup.clone();
-    let for_gateways = setup.clone();
-    cast.add(fleet.devices, move |_| Device::new(for_devices.clone()));
-    cast.add(fleet.edges, move |_| Gateway::new(for_gateways.clone()));
-    cast.monitor(recorder::Recorder::new(fleet.devices));
+    stage.add_agents(fleet.devices, &setup, Device::new);
+    stage.add_agents(fleet.edges, &setup, Gateway::new);
+    stage.cast.monitor(recorder::Recorder::new(fleet.devices));
 
     stage.describe(format!(
         "D2D links under the {} policy",

@@ -61,10 +61,8 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     setup.corpus.split.warnings.iter().for_each(|warning| stage.warn(warning));
     let setup = stage.cast.fix(setup);
     let Fleet { devices, edges, .. } = setup.fleet;
-    let for_devices = setup.clone();
-    let for_edges = setup.clone();
-    stage.cast.add(devices, move |_| Emitter(for_devices.clone()));
-    stage.cast.add(edges, move |_| Server::new(for_edges.clone()));
+    stage.add_agents(devices, &setup, Emitter);
+    stage.add_agents(edges, &setup, Server::new);
     stage.cast.monitor(Recorder::new(devices, setup.settings.traffic.deadline.time()));
     stage.cast.watch(NAME);
     if setup.finish_at != Time::NEVER {
@@ -118,9 +116,8 @@ fn prepare(stage: &mut Stage) -> Result<Setup, Problem> {
 /// Adds the trainer, and has the servers follow the ledger's alerts.
 fn defend(setup: &Fixed<Setup>, stage: &mut Stage) {
     let Fleet { devices, edges, .. } = setup.fleet;
-    let for_cloud = setup.clone();
     let cloud = setup.fleet.cloud_node(stage);
-    stage.cast.add(cloud, move |_| Trainer::new(for_cloud.clone()));
+    stage.add_agents(cloud, &setup, Trainer::new);
     if setup.settings.trained_by == TrainedBy::Federation {
         let trainer = stage.cast.port::<Trainer, Global>(cloud).at(0);
         stage.entry::<Subscribers>().0.push(trainer);

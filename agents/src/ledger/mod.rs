@@ -125,8 +125,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
         let subscriptions = cast.fix(subscriptions);
         cast.add(group, move |_| Client::new(setup.clone(), subscriptions.clone()));
     }
-    let for_replicas = setup.clone();
-    cast.add(group, move |_| Replica::new(for_replicas.clone()));
+    stage.add_agents(group, &setup, Replica::new);
     stage.on_finish(move |simulation, results| report::finish(&setup, simulation, results));
     Ok(())
 }

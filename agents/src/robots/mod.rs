@@ -50,9 +50,8 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     let knowledge = stage.cast.single("knowledge", link);
     let ledger = Connection::new::<KnowledgeBase>(stage, knowledge);
     let cpu = Cpu::at(settings.fusion.cpu.get());
-    let shared = setup.clone();
-    let base = stage.cast.add(knowledge, move |_| KnowledgeBase {
-        setup: shared.clone(),
+    let base = stage.add_agents(knowledge, &setup, move |setup| KnowledgeBase {
+        setup,
         cpu,
         ledger,
         fusing: false,

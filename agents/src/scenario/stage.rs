@@ -4,7 +4,7 @@ use std::any::{Any, type_name};
 use std::path::Path;
 use std::sync::Arc;
 
-use edgetwin_runtime::{Cast, Condition, Group, Metric, Simulation, Time};
+use edgetwin_runtime::{Addresses, Agent, Cast, Condition, Fixed, Group, Metric, Simulation, Time};
 
 use super::{
     Diagnosis, FaultKind, Finisher, MemoryNeed, Problem, Results, Scenario, Settings, Tolerance,
@@ -133,6 +133,17 @@ impl<'a> Stage<'a> {
             .iter_mut()
             .find_map(|provided| provided.downcast_mut())
             .expect("it was just provided")
+    }
+
+    /// Adds an agent to each node of `group`, which `new` makes from the family's `setup`.
+    pub fn add_agents<S: Send + Sync + 'static, A: Agent>(
+        &mut self,
+        group: Group,
+        setup: &Fixed<S>,
+        new: impl Fn(Fixed<S>) -> A + Send + Sync + 'static,
+    ) -> Addresses<A::Message> {
+        let setup = setup.clone();
+        self.cast.add(group, move |_| new(setup.clone()))
     }
 
     /// Lets faults target a role that agents [claim](edgetwin_runtime::Scope::claim), named `group.role`.
