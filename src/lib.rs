@@ -15,6 +15,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+pub mod agents;
 pub mod chaos;
 mod cli;
 mod error;
@@ -37,14 +38,21 @@ mod verify;
 
 use std::any::Any;
 
-pub use edgetwin_agents as agents;
 use edgetwin_agents::scenario::{Family, Registry};
-pub use edgetwin_learn as learn;
 pub use edgetwin_runtime as runtime;
-pub use edgetwin_world as world;
 pub use error::Error;
 pub use run::{FaultSummary, Outcome, RunOptions, RunStatus, Summary, Timing};
 pub use script::Script;
+
+/// Models, data sets and learning rules, with no knowledge of actors or time.
+pub mod learn {
+    pub use edgetwin_learn::{aggregate, data, metrics, nn, rl};
+}
+
+/// Physical models as plain functions and state, for agents and environments of your own.
+pub mod world {
+    pub use edgetwin_world::{arena, cartpole, mobility, radio};
+}
 
 /// The known families and scenarios, and the data that runs have loaded so far.
 pub struct Edgetwin {

@@ -1,8 +1,7 @@
 //! edgetwin's families of agents, and the [`scenario`] framework through which they join a run.
 //!
-//! A scenario reaches every family by its section. The public modules are those that a program of
-//! your own builds on: it casts its agents through [`scenario`], puts them on the [`fleet`], commits
-//! to the [`ledger`], trains with [`a3c`] or the [`federation`], and draws a [`figure`].
+//! A scenario reaches every family by its section. This crate serves the `edgetwin` crate, whose
+//! `agents` module has the parts that are meant for programs of your own.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
@@ -22,7 +21,7 @@ pub mod scenario;
 
 /// The built-in families, in the order in which they are built. A family can use what an earlier
 /// one has [provided](scenario::Stage::provide), and the ledger comes last because it serves the rest.
-pub const FAMILIES: &[scenario::Family] = &[
+const FAMILIES: &[scenario::Family] = &[
     federation::task::FAMILY,
     fleet::FAMILY,
     radio::FAMILY,
