@@ -1,9 +1,9 @@
-//! A setting that is a table of numbers under any names, in a family of a user's own.
+//! A family of a user's own, whose one setting is a table of numbers under any names.
 
 use std::collections::BTreeMap;
 
-use edgetwin::Edgetwin;
 use edgetwin::agents::scenario::{Family, Section};
+use edgetwin::{Edgetwin, RunOptions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,14 @@ const FAMILY: Family = Family {
     sections: &[Section::of::<Settings>("tuned")],
     needs: &[],
     metrics: &[],
-    build: |_| Ok(()),
+    build: |stage| {
+        let options = stage.settings::<Settings>().options.clone();
+        let rows = options.into_iter().map(|(name, value)| vec![name.into(), value.into()]);
+        stage.on_finish(|_, results| {
+            results.table("options.csv", &["name", "value"], rows.collect())
+        });
+        Ok(())
+    },
 };
 
 fn load(text: &str, overrides: &[&str]) -> Result<edgetwin::Script, String> {
@@ -49,4 +56,13 @@ fn a_value_that_is_no_number_is_refused_by_its_key() {
         assert!(error.contains("tuned.options.beta:") && error.contains(cause), "{error}");
     }
     assert!(load("[tuned.options]\nbeta = 1\nBETA = 2", &[]).err().unwrap().contains("twice"));
+}
+
+#[test]
+fn its_table_reaches_the_folder_with_names_as_text() {
+    let script = load("[phold]\nagents = 4\n[tuned.options]\n'=a' = 0.1\nb = -2", &[]).unwrap();
+    let desk = crate::desk::Desk::new();
+    let out = desk.path().join("out");
+    Edgetwin::new().family(FAMILY).run_into(&script, Some(&out), &RunOptions::default()).unwrap();
+    assert_eq!(desk.text("out/options.csv"), "name,value\n'=a,0.1\nb,-2\n");
 }
