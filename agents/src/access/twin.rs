@@ -164,7 +164,7 @@ impl Twin {
         if cx.disk().deployment.is_some() {
             cx.send(self.setup.station, ToStation::Enough);
         } else if slot >= self.next_heard && self.heard < self.setup.settings.observed_slots {
-            self.heard = self.heard + 1;
+            self.heard += 1;
             self.next_heard = slot + 1;
             if senders > 0 {
                 self.posterior.observe(Cell {

@@ -111,8 +111,8 @@ impl Features {
             let values = demand.map_or([0.0; 5], |(cell, seconds)| {
                 let (mut load_s, mut others) = self.load[cell];
                 if let Some((_, own_s)) = mine.filter(|mine| mine.0 == cell) {
-                    load_s = load_s - own_s;
-                    others = others - 1.0;
+                    load_s -= own_s;
+                    others -= 1.0;
                 }
                 let chosen = f64::from(index == current.index());
                 let crowd = (others / self.per_cell).min(4.0) - 1.0;
