@@ -9,6 +9,9 @@ use super::{Scaling, quoted};
 /// A column whose range spans fewer floats than this has lost its differences.
 const FEWEST_STEPS: f64 = 64.0;
 
+/// The rows are encoded in this many parts.
+const PARTS: usize = 8;
+
 /// A column as it was read.
 pub(super) struct Feature {
     pub name: String,
@@ -51,6 +54,15 @@ enum Input {
         /// The values in the training rows, with `?` for missing. Any other gives all zeros.
         values: Vec<String>,
     },
+}
+
+impl Input {
+    fn width(&self) -> usize {
+        match self {
+            Self::Number { .. } => 1,
+            Self::Category { values, .. } => values.len(),
+        }
+    }
 }
 
 /// The map from `x` to `(x - offset) / divisor`.
@@ -153,41 +165,66 @@ impl Encoding {
 
     /// The number of inputs.
     pub(super) fn width(&self) -> usize {
-        let width = |input: &Input| match input {
-            Input::Number { .. } => 1,
-            Input::Category { values, .. } => values.len(),
-        };
-        self.inputs.iter().map(width).sum()
+        self.inputs.iter().map(Input::width).sum()
     }
 
-    pub(super) fn apply(&self, values: &[f64], features: &[Feature], rows: &[u32]) -> Vec<f32> {
-        let places: Vec<Vec<Option<usize>>> = (features.iter().zip(&self.inputs))
+    /// The inputs of each set of rows, which must be in ascending order.
+    ///
+    /// The values are let go a part at a time, from the last, so that they and the inputs are never
+    /// both in memory in full.
+    pub(super) fn apply(
+        &self,
+        mut values: Vec<f64>,
+        features: &[Feature],
+        sets: [&[u32]; 2],
+    ) -> [Vec<f32>; 2] {
+        let places = self.places(features);
+        let width = self.width();
+        let mut encoded = sets.map(|rows| vec![0.0; rows.len() * width]);
+        let count = values.len() / features.len();
+        for first in (0..count).step_by(count.div_ceil(PARTS)).rev() {
+            let part = first..values.len() / features.len();
+            for (rows, encoded) in sets.iter().zip(&mut encoded) {
+                let [from, to] = [part.start, part.end]
+                    .map(|end| rows.partition_point(|&row| (row as usize) < end));
+                let outs = encoded[from * width..].chunks_mut(width);
+                for (row, out) in each_row(&values, features.len(), &rows[from..to]).zip(outs) {
+                    self.encode(row, &places, out);
+                }
+            }
+            values.truncate(first * features.len());
+            values.shrink_to_fit();
+        }
+        encoded
+    }
+
+    /// For each column of categories, each value's place among those that training saw.
+    fn places(&self, features: &[Feature]) -> Vec<Vec<Option<usize>>> {
+        (features.iter().zip(&self.inputs))
             .map(|(feature, input)| match (&feature.categories, input) {
                 (Some(all), Input::Category { values, .. }) => {
                     all.iter().map(|name| values.iter().position(|kept| kept == name)).collect()
                 }
                 _ => Vec::new(),
             })
-            .collect();
-        let mut encoded = Vec::with_capacity(rows.len() * self.width());
-        for row in each_row(values, features.len(), rows) {
-            for ((&value, input), places) in row.iter().zip(&self.inputs).zip(&places) {
-                match input {
-                    Input::Number { missing, .. } if value.is_nan() => encoded.push(*missing),
-                    Input::Number { log, scale, .. } => {
-                        encoded.push(scale.apply(squash(value, *log)));
-                    }
-                    Input::Category { values, .. } => {
-                        let start = encoded.len();
-                        encoded.resize(start + values.len(), 0.0);
-                        if let Some(place) = places[value as usize] {
-                            encoded[start + place] = 1.0;
-                        }
+            .collect()
+    }
+
+    /// Writes one row's inputs to `out`, which holds zeros.
+    fn encode(&self, row: &[f64], places: &[Vec<Option<usize>>], out: &mut [f32]) {
+        let mut at = 0;
+        for ((&value, input), places) in row.iter().zip(&self.inputs).zip(places) {
+            match input {
+                Input::Number { missing, .. } if value.is_nan() => out[at] = *missing,
+                Input::Number { log, scale, .. } => out[at] = scale.apply(squash(value, *log)),
+                Input::Category { .. } => {
+                    if let Some(place) = places[value as usize] {
+                        out[at + place] = 1.0;
                     }
                 }
             }
+            at += input.width();
         }
-        encoded
     }
 }
 

@@ -79,14 +79,9 @@ impl Frame {
                 }
                 super::file::value_count(&[train.len() + test.len(), shape.size()])
                     .map_err(|cause| Error::new("source", format!("once encoded, {cause}")))?;
-                let sets =
-                    [(&train, train_targets), (&test, test_targets)].map(|(rows, targets)| {
-                        Dataset::from_floats(
-                            encoding.apply(&values, &features, rows),
-                            shape,
-                            targets,
-                        )
-                    });
+                let [own, held_out] = encoding.apply(values, &features, [&train, &test]);
+                let sets = [(own, train_targets), (held_out, test_targets)]
+                    .map(|(inputs, targets)| Dataset::from_floats(inputs, shape, targets));
                 (sets, Some(encoding))
             }
         };
