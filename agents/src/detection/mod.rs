@@ -117,7 +117,7 @@ fn prepare(stage: &mut Stage) -> Result<Setup, Problem> {
 fn defend(setup: &Fixed<Setup>, stage: &mut Stage) {
     let Fleet { devices, edges, .. } = setup.fleet;
     let cloud = setup.fleet.cloud_node(stage);
-    stage.add_agents(cloud, &setup, Trainer::new);
+    stage.add_agents(cloud, setup, Trainer::new);
     if setup.settings.trained_by == TrainedBy::Federation {
         let trainer = stage.cast.port::<Trainer, Global>(cloud).at(0);
         stage.entry::<Subscribers>().0.push(trainer);
