@@ -27,7 +27,7 @@ pub(super) fn breach(
     let send_w = fleet.device.transmit_power.get() + ratings.transmitters_w.iter().sum::<f64>();
     let idle_w = fleet.device.idle_power.get();
     let weakest_w = fleet.cpu(fleet.device.cpu.least.get()).watts();
-    let mut accounts = simulation.accounts(fleet.devices).enumerate();
+    let mut accounts = simulation.used_accounts(fleet.devices);
     accounts.find_map(|(device, account)| {
         if account.energy_j() == 0.0 {
             return None;

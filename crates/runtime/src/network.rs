@@ -9,6 +9,7 @@ use crate::codec::{self, Mode};
 use crate::event::{Event, Kind};
 use crate::link::Direction;
 use crate::totals::Spending;
+use crate::trace::abbreviate;
 use crate::{
     Activity, Address, AgentId, Effect, Hop, Message, Parcel, Scope, Time, Traced, random,
 };
@@ -119,9 +120,9 @@ impl Scope<'_> {
     /// Has a parcel take effect as a physical event, such as a carrier's going on the air. No
     /// network fault or pause touches it, and it is not counted as a message. It takes `latency`,
     /// and to another node at least the cast's smallest.
-    pub fn signal(&mut self, parcel: Parcel, latency: Time) {
+    pub fn signal(&mut self, mut parcel: Parcel, latency: Time) {
         let at = self.now + self.lookahead(parcel.to, latency);
-        let parcel = self.as_received(parcel);
+        self.pass_the_wire(&mut parcel);
         self.post(at, Kind::Signal, parcel);
     }
 
@@ -146,12 +147,14 @@ impl Scope<'_> {
         self.node.refuses(sender)
     }
 
-    #[inline]
-    fn launch(&mut self, passage: Passage, parcel: Parcel) {
+    #[inline(always)]
+    fn launch(&mut self, passage: Passage, mut parcel: Parcel) {
         self.out.tally.messages += 1;
         self.out.tally.bytes += parcel.bytes();
-        self.count_sent(passage, parcel.bytes);
-        let parcel = self.as_received(parcel);
+        if parcel.bytes > 0 {
+            self.count_sent(passage, parcel.bytes);
+        }
+        self.pass_the_wire(&mut parcel);
         if self.setting.faults.is_empty() {
             self.post_remote(passage, parcel);
         } else {
@@ -159,35 +162,36 @@ impl Scope<'_> {
         }
     }
 
-    /// The parcel itself, or in a run that encodes its messages what its bytes decode to.
+    /// In a run that encodes its messages, replaces a parcel with what its bytes decode to.
     #[inline]
-    fn as_received(&mut self, parcel: Parcel) -> Parcel {
+    fn pass_the_wire(&mut self, parcel: &mut Parcel) {
         if self.setting.encode_messages && parcel.to != self.id {
-            return self.encode_and_decode(parcel);
+            self.encode_and_decode(parcel);
         }
-        parcel
     }
 
     #[cold]
-    fn encode_and_decode(&mut self, parcel: Parcel) -> Parcel {
+    fn encode_and_decode(&mut self, parcel: &mut Parcel) {
         let decoded = codec::with_table(Mode::Wire, self.setting.layout.clone(), None, || {
             let mut bytes = Vec::new();
-            codec::try_encode_into(&parcel, &mut bytes)?;
+            codec::try_encode_into(parcel, &mut bytes)?;
             codec::decode(&mut &bytes[..]).map_err(|error| error.to_string())
         });
-        decoded.unwrap_or_else(|cause: String| {
-            let message = crate::trace::abbreviate(&parcel);
-            let to = self.name(parcel.to);
-            self.fail("unsendable message", format!("{cause}; the message to {to} is {message}"));
-            parcel
-        })
+        match decoded {
+            Ok(decoded) => *parcel = decoded,
+            Err(cause) => {
+                let to = self.name(parcel.to);
+                let detail = format!("{cause}; the message to {to} is {}", abbreviate(parcel));
+                self.fail("unsendable message", detail);
+            }
+        }
     }
 
     /// Adds a message to the total of its sender's group, as of the time when its last bit leaves.
     #[inline]
     fn count_sent(&mut self, Passage { from, sent, .. }: Passage, bytes: u32) {
         let senders = if from == self.id { self.group } else { self.setting.layout.group_of(from) };
-        let Some(line) = senders.bytes_line.filter(|_| bytes > 0) else { return };
+        let Some(line) = senders.bytes_line else { return };
         self.out.spendings.push(Spending { line, from: sent, until: sent, size: bytes.into() });
         if self.node.may_go_down && sent > self.now {
             self.node.rarities().counted_ahead.push((sent, bytes));
@@ -204,6 +208,7 @@ impl Scope<'_> {
         }
     }
 
+    #[inline(never)]
     fn launch_through_faults(&mut self, mut passage: Passage, parcel: Parcel) {
         let mut twice = false;
         for fault in self.setting.faults.iter().filter(|fault| fault.in_force(self.now)) {
@@ -247,7 +252,7 @@ impl Scope<'_> {
     }
 
     /// A node that may go down keeps each message until its last bit has left.
-    #[inline]
+    #[inline(always)]
     fn post_remote(&mut self, Passage { sent, arrives, kind, .. }: Passage, parcel: Parcel) {
         let counter = self.next_number();
         let what = Traced::Sent { to: parcel.to, number: counter, bytes: parcel.bytes };
@@ -256,6 +261,12 @@ impl Scope<'_> {
         if !self.node.may_go_down || sent <= self.now {
             return self.out.push(event);
         }
+        self.hold_until_sent(event, sent);
+    }
+
+    #[inline(never)]
+    fn hold_until_sent(&mut self, event: Event, sent: Time) {
+        let counter = event.counter;
         let unsent = &mut self.node.rarities().unsent;
         unsent.insert(unsent.partition_point(|(ends, _)| *ends <= sent), (sent, event));
         let parcel = Parcel::empty(self.id);

@@ -1,6 +1,7 @@
 //! A cast being run, and what can be read from it between stretches.
 
 use std::any::Any;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -59,6 +60,8 @@ pub struct Simulation {
     state: Option<RunState>,
     threads: usize,
     pool: Pool,
+    /// The nodes that have used their hardware, in order, once anyone has asked since they last ran.
+    used: OnceCell<Vec<AgentId>>,
 }
 
 impl Simulation {
@@ -95,6 +98,7 @@ impl Simulation {
             state: Some(RunState { engine: Engine::new(control, setting, hosts), shards }),
             threads,
             pool,
+            used: OnceCell::new(),
         }
     }
 
@@ -111,6 +115,7 @@ impl Simulation {
         &mut self,
         go_on: impl FnMut(&Pulse) -> bool + Send + 'static,
     ) -> Option<Status> {
+        self.used.take();
         let state = self.state.take().expect("an earlier stretch of this run panicked");
         let (state, status) = hosts::perform(state, self.threads, Box::new(go_on));
         self.state = Some(state);
@@ -138,22 +143,30 @@ impl Simulation {
     /// Each [total](Cast::total) as of now. Those of energy are summed from the nodes' accounts.
     pub fn totals(&self) -> Vec<(Metric, f64)> {
         let mut spent_by_group = BTreeMap::new();
-        let sum = |group| {
-            let add = |sum: [f64; 3], account: Account| {
-                Use::ALL.map(|purpose| sum[purpose as usize] + account.spent_on(purpose))
-            };
-            self.accounts(group).fold([0.0; 3], add)
-        };
         let read = |total: &Total| {
             let Resource::Energy(uses) = total.resource else {
                 let bytes = self.followed_total(total.metric.name);
                 return (total.metric, bytes.expect("every total of bytes is followed"));
             };
-            let spent =
-                spent_by_group.entry(total.group.number).or_insert_with(|| sum(total.group));
+            let spent = spent_by_group
+                .entry(total.group.number)
+                .or_insert_with(|| self.spent_by(total.group));
             (total.metric, uses.iter().map(|&purpose| spent[purpose as usize]).sum())
         };
         self.control().defined_totals.iter().map(read).collect()
+    }
+
+    /// The energy that `group` has spent on each use.
+    fn spent_by(&self, group: Group) -> [f64; 3] {
+        let mut spent = [0.0; 3];
+        let mut unused = group.count();
+        for (_, account) in self.used_accounts(group) {
+            spent = Use::ALL.map(|purpose| spent[purpose as usize] + account.spent_on(purpose));
+            unused -= 1;
+        }
+        let idle_j = Node::default().account(self.now(), self.supply(group).idle_w).idle_j;
+        spent[Use::Idling as usize] += unused as f64 * idle_j;
+        spent
     }
 
     /// What the supervisor makes of an energy [total](Cast::total) that it follows, as of now. It
@@ -167,6 +180,7 @@ impl Simulation {
     }
 
     pub(crate) fn state_mut(&mut self) -> &mut RunState {
+        self.used.take();
         self.state.as_mut().expect("an earlier stretch of this run panicked")
     }
 
@@ -246,6 +260,28 @@ impl Simulation {
         group.ids().map(move |id| {
             ahead.next().into_iter().for_each(|later| self.node(later).prefetch_hardware());
             self.node(id).account(now, idle_w)
+        })
+    }
+
+    /// The index and the account of each node of `group` that may have done more than idle
+    /// throughout. In a large fleet those are few.
+    pub fn used_accounts(&self, group: Group) -> impl Iterator<Item = (usize, Account)> {
+        let used = self.used.get_or_init(|| {
+            let nodes = self.state().shards.iter().flat_map(|shard| shard.ids().zip(&shard.nodes));
+            let used = nodes.filter(|(_, node)| node.hardware.is_some());
+            let mut ids: Vec<AgentId> = used.map(|(id, _)| id).collect();
+            ids.sort();
+            ids
+        });
+        let place = |number| used.partition_point(|id| id.0 < number);
+        let ids = &used[place(group.first)..place(group.first + group.count)];
+        let idle_w = self.supply(group).idle_w;
+        let now = self.now();
+        ids.iter().enumerate().map(move |(place, &id)| {
+            let ahead = |by| ids.get(place + by).map(|&later| self.node(later));
+            ahead(SCAN_AHEAD / 2).into_iter().for_each(crate::prefetch);
+            ahead(SCAN_AHEAD / 4).into_iter().for_each(Node::prefetch_hardware);
+            ((id.0 - group.first) as usize, self.node(id).account(now, idle_w))
         })
     }
 
@@ -341,6 +377,15 @@ impl Simulation {
         });
         let nodes = sums.into_iter().fold(0, u128::wrapping_add);
         blake3::hash(&codec::encode(&(nodes, self.now(), self.metrics()))).to_hex()[..32].to_owned()
+    }
+}
+
+impl Drop for Simulation {
+    /// Freeing a million agents takes a tenth as long as their run, so the threads share it.
+    fn drop(&mut self) {
+        if let Some(RunState { engine, shards }) = self.state.take() {
+            in_parallel(shards, self.threads, engine.setting.layout.roster.count(), drop);
+        }
     }
 }
 

@@ -65,6 +65,18 @@ impl Timeline {
     const MOST_MARKS: usize = 1_024;
 
     pub(crate) fn add_span(&mut self, span: Span) {
+        // A radio's carrier changes its power all the time, and each change ends a span.
+        let leads_into = |last: &&mut Span| {
+            last.agent == span.agent
+                && last.activity == span.activity
+                && last.until == span.from
+                && last.busy == last.until - last.from
+        };
+        if let Some(last) = self.spans.iter_mut().rev().take(Self::LANES).find(leads_into) {
+            last.until = span.until;
+            last.busy += span.busy;
+            return;
+        }
         self.spans.push(span);
         if self.spans.len() < Self::MOST_SPANS {
             return;
