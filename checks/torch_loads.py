@@ -33,9 +33,11 @@ CONVOLUTIONAL = nn.Sequential(
     nn.Conv2d(6, 9, (2, 3)),
     nn.Tanh(),
     nn.MaxPool2d((3, 2)),
+    nn.Dropout(0.25),
     nn.Flatten(),
     nn.Linear(9 * 4 * 6, 32),
     nn.ReLU(),
+    nn.Dropout(0.5),
     nn.Linear(32, 10),
 )
 CASES = [
@@ -44,7 +46,8 @@ CASES = [
         "convolutional",
         CONVOLUTIONAL,
         (1, 28, 28),
-        "conv 6 5x5 same, relu, maxpool 2, conv 9 2x3, tanh, maxpool 3x2, dense 32, relu",
+        "conv 6 5x5 same, relu, maxpool 2, conv 9 2x3, tanh, maxpool 3x2, dropout 0.25, "
+        "dense 32, relu, dropout 0.5",
     ),
 ]
 
@@ -86,6 +89,7 @@ def main(edgetwin: str, data: Path, scratch: Path) -> bool:
             f"data.source={data}",
             f"model.layers={json.dumps(layers.split(', '))}",
         ]
+        net.eval()
         metrics = run(edgetwin, scratch / name, *settings)
         net.load_state_dict(load_file(scratch / name / "model.safetensors"))
         results.append(compare(name, metrics, net(pixels.view(-1, *shape)), labels))

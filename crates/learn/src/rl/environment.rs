@@ -61,9 +61,9 @@ pub struct Episode<S> {
     /// The environment's state.
     pub state: S,
     /// Steps so far.
-    pub steps: u32,
+    pub(super) steps: u32,
     /// The sum of rewards so far.
-    pub score: f32,
+    pub(super) score: f32,
 }
 
 impl<S> Episode<S> {

@@ -26,7 +26,7 @@ impl Replay {
     }
 
     /// The rows held.
-    pub fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.pushed.min(self.capacity)
     }
 

@@ -11,7 +11,7 @@ use crate::nn::{Model, Network, Scratch, Weights};
 /// Turns observations into a row of scores each: Q-values for DQN, or logits and then a value for A3C.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scorer {
-    network: Network,
+    pub(super) network: Network,
     expert: Option<(Advice, Arc<Policy>)>,
 }
 
@@ -84,11 +84,6 @@ impl Scorer {
         Self { network, expert: Some((advice, Arc::new(expert))) }
     }
 
-    /// The network that learns.
-    pub fn network(&self) -> &Network {
-        &self.network
-    }
-
     /// The values in an observation.
     pub(super) fn inputs(&self) -> usize {
         self.expert.as_ref().map_or(self.network.inputs(), |(_, expert)| expert.scorer.inputs())
@@ -111,7 +106,7 @@ impl Scorer {
     }
 
     /// Replaces `scores` with a row for each observation.
-    pub fn score(&self, weights: &[f32], observations: &[f32], scores: &mut Vec<f32>) {
+    pub(super) fn score(&self, weights: &[f32], observations: &[f32], scores: &mut Vec<f32>) {
         Scratch::with(|scratch| self.forward(weights, observations, scratch, scores));
     }
 

@@ -122,7 +122,7 @@ fn an_expert_gives_the_target_only_while_its_bellman_error_is_the_smaller() {
     let advised = |own: &[f32], expert: &[f32]| {
         let Policy { scorer, weights } = constant(own);
         Policy {
-            scorer: Scorer::advised(scorer.network().clone(), Advice::Target, constant(expert)),
+            scorer: Scorer::advised(scorer.network.clone(), Advice::Target, constant(expert)),
             weights,
         }
     };
@@ -161,7 +161,7 @@ fn the_a3c_gradient_matches_finite_differences_under_every_advice() {
         advised(6, Advice::Features),
         advised(2, Advice::Blend(0.4)),
     ] {
-        let policy = Policy { weights: scorer.network().init(&mut rng()), scorer };
+        let policy = Policy { weights: scorer.network.init(&mut rng()), scorer };
         let before = policy.score(&trace.observations);
         let second = -0.5 + 0.9 * before[11];
         let returns = [1.0 + 0.9 * second, second];
