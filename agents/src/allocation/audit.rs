@@ -6,8 +6,8 @@ use edgetwin_world::radio::to_db;
 use serde::{Deserialize, Serialize};
 
 use super::feasibility;
+use super::selector::{Applied, Report};
 use super::setup::Setup;
-use crate::federation::plan::{Receipt, Report};
 use crate::fleet::{COMPUTE_ENERGY, SEND_ENERGY};
 use crate::radio::{Metering, Peer};
 
@@ -94,16 +94,15 @@ impl Monitor for Audit {
 
 impl Audit {
     pub fn new(setup: Fixed<Setup>) -> Self {
-        let (planned, rounds, twin_errors, plan) = Default::default();
         Audit {
             setup,
             events: 0,
             accounted: 0,
             accounted_at: Time::ZERO,
-            planned,
-            rounds,
-            twin_errors,
-            plan,
+            planned: Outcome::default(),
+            rounds: Vec::new(),
+            twin_errors: Vec::new(),
+            plan: Plan::default(),
         }
     }
 
@@ -128,24 +127,22 @@ impl Audit {
             updates,
             ..Round::default()
         };
-        for (receipt, _) in &report.updates {
-            let place = usize::from(receipt.raw_bytes > 0);
-            if receipt.raw_bytes > 0 {
-                round.edge_training_j += receipt.compute_j;
+        for Applied { samples, cost, .. } in &report.updates {
+            let at_edge = cost.raw_bytes > 0;
+            if at_edge {
+                round.edge_training_j += cost.compute_j;
             }
-            round.samples[place] += u64::from(receipt.samples);
-            round.raw_bytes += receipt.raw_bytes;
+            round.samples[usize::from(at_edge)] += u64::from(*samples);
+            round.raw_bytes += cost.raw_bytes;
         }
-        let own = |receipt: &Receipt| receipt.download + receipt.compute + receipt.upload;
-        let slowest = report.updates.iter().max_by_key(|(receipt, _)| own(receipt));
+        let slowest = report.updates.iter().max_by_key(|update| update.cost.time());
         let timed = match slowest.filter(|_| self.setup.synchronous) {
             Some(slowest) => std::slice::from_ref(slowest),
             None => &report.updates[..],
         };
-        for (receipt, committed) in timed {
-            let began = if self.setup.synchronous { report.began } else { receipt.began };
-            let rest = *committed - began - own(receipt);
-            let parts = [receipt.download, receipt.compute, receipt.upload, rest];
+        for Applied { cost, at, .. } in timed {
+            let began = if self.setup.synchronous { report.began } else { cost.began };
+            let parts = [cost.download, cost.compute, cost.upload, *at - began - cost.time()];
             for (sum, part) in round.seconds.iter_mut().zip(parts) {
                 *sum += part.secs() / timed.len() as f64;
             }

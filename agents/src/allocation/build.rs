@@ -6,14 +6,14 @@ use edgetwin_world::allocation::{Objective, Outcome, System};
 use super::audit::Audit;
 use super::planner::Planner;
 use super::reporter::Reporter;
+use super::selector::Planned;
 use super::settings::{Kind, Settings};
 use super::setup::{CrewLine, Setup};
 use super::twin::Host;
 use super::{finish, network};
 use crate::a3c::{Crew, Machines, Trained};
-use crate::federation::plan::{self, PlanRequest};
 use crate::federation::task::Task;
-use crate::federation::{self, Mode};
+use crate::federation::{self, NamedSelector};
 use crate::fleet::{COMPUTE_ENERGY, Fleet, SEND_ENERGY};
 use crate::ledger::Connection;
 use crate::radio::{InCell, Meter, PLANNABLE, Terrain};
@@ -24,6 +24,12 @@ pub fn build(stage: &mut Stage) -> Result<(), Problem> {
     let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
     settings.check(&fleet)?;
     let (task, cloud) = (Task::of(stage)?, fleet.cloud_node(stage));
+    let epochs = task.training.common_epochs().ok_or_else(|| {
+        let key = if task.training.steps.is_some() { "training.steps" } else { "training.epochs" };
+        let cause =
+            "an allocation sets each device's work by its rows, over the same epochs for all";
+        Problem::new(key, cause).help("give one number of epochs")
+    })?;
     let terrain: Fixed<Terrain> = stage.get().expect("the radio is needed");
     let learns = settings.load.is_none()
         && match settings.policy {
@@ -41,9 +47,9 @@ pub fn build(stage: &mut Stage) -> Result<(), Problem> {
         hosts: stage.cast.addresses::<Host>(fleet.edges),
         ledger: Connection::without_replies(stage, fleet.edges),
         crew: (learns && settings.policy == Kind::A3c).then(|| cast_crew(settings, cloud, stage)),
-        system: system(settings, &fleet, &task, &terrain),
+        system: system(settings, &fleet, &task, epochs, &terrain),
         objective: Objective { delay_weight, reference, limit, bonus },
-        synchronous: stage.settings::<federation::Settings>().mode == Mode::Sync,
+        synchronous: federation::keeps_rounds(stage)?,
         updates_per_round: 1.0,
         network: network::first(settings, stage)?.map(Shared::new),
         poll_timeout: latency * 4.0 + Time::from_millis(100),
@@ -76,8 +82,11 @@ pub fn build(stage: &mut Stage) -> Result<(), Problem> {
     cast.monitor(Meter::default());
     cast.follow(COMPUTE_ENERGY);
     cast.follow(SEND_ENERGY);
-    let planner = plan::Planner(cast.port::<Planner, PlanRequest>(cloud).at(0));
-    stage.provide(planner);
+    let planner = setup.planner;
+    let is_for_a_round = setup.synchronous;
+    stage.provide(NamedSelector::new("allocation", move |experiment| {
+        Ok(Planned { planner, advice: experiment.advice(), is_for_a_round })
+    }));
     stage.on_finish(move |simulation, results| finish::finish(&setup, simulation, results));
     Ok(())
 }
@@ -106,7 +115,13 @@ fn cast_crew(settings: &Settings, cloud: Group, stage: &mut Stage) -> CrewLine {
     (crew.cast(stage).at(0), stage.cast.port::<Planner, Trained>(cloud).at(0))
 }
 
-fn system(settings: &Settings, fleet: &Fleet, task: &Task, terrain: &Terrain) -> System {
+fn system(
+    settings: &Settings,
+    fleet: &Fleet,
+    task: &Task,
+    epochs: u32,
+    terrain: &Terrain,
+) -> System {
     let (radio, servers) = (&terrain.settings, fleet.edges.count());
     let model_bits = 8.0 * task.model_bytes() as f64;
     let edge_hz = (0..servers).map(|edge| fleet.edge_cpu(edge).hz).sum::<f64>() / servers as f64;
@@ -123,7 +138,7 @@ fn system(settings: &Settings, fleet: &Fleet, task: &Task, terrain: &Terrain) ->
         update_bits: 8.0 * task.update_bytes() as f64,
         sample_bits: 8.0 * task.sample_bytes() as f64,
         // The solver divides by both, and a scenario may make training free.
-        cycles_per_sample: task.cycles_per_sample().max(1e-3),
+        cycles_per_sample: (task.cycles_per_row() * f64::from(epochs)).max(1e-3),
         kappa: fleet.device.kappa.max(1e-40),
         edge_hz,
         overhead_s: 2.0 * (backhaul_s + radio.latency.get()),

@@ -15,6 +15,7 @@ mod network;
 mod picture;
 mod planner;
 mod reporter;
+mod selector;
 mod settings;
 mod setup;
 mod status;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use edgetwin_learn::rl::Policy;
-use edgetwin_runtime::{Address, Agent, Context, Deferred, Fixed, Shared, Time};
+use edgetwin_runtime::{Address, Agent, Context, Deferred, Erased, Fixed, Shared, Time};
 use edgetwin_world::allocation::{
     self, EnergyQueues, Problem, Share, best_gain, exhaustive, random, solve,
 };
@@ -14,13 +14,14 @@ use super::drl::{self, Practice};
 use super::metrics::{LEARNING_TIME, PLANS};
 use super::picture::Picture;
 use super::reporter::FIRST_STATUS;
+use super::selector::{Advice, PlanRequest};
 use super::settings::Kind;
 use super::setup::Setup;
 use super::status::Status;
 use super::twin::ToHost;
 use super::twin_world::{self, TwinWorld};
 use crate::a3c::{Order, Trained};
-use crate::federation::plan::{Assignment, Plan, PlanRequest};
+use crate::federation;
 use crate::radio::{Grant, Grants};
 
 /// The pause before asking again when there is nobody to plan for.
@@ -35,6 +36,8 @@ const A3C_STAGES: u64 = 20;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToPlanner {
     Request(PlanRequest),
+    /// The plan that went to this address has run out.
+    Expired(Address<Erased>),
     /// It is time to poll.
     Due,
     /// One server's answer to the poll made at this time.
@@ -43,12 +46,6 @@ pub enum ToPlanner {
     /// The CPU has done `drl`'s learning.
     Practised(Deferred<Practice>),
     Trained(Trained),
-}
-
-impl From<PlanRequest> for ToPlanner {
-    fn from(request: PlanRequest) -> Self {
-        ToPlanner::Request(request)
-    }
 }
 
 impl From<Trained> for ToPlanner {
@@ -62,7 +59,7 @@ pub struct Planner {
     setup: Fixed<Setup>,
     picture: Picture,
     /// Who waits for a plan.
-    asker: Option<Address<Plan>>,
+    asker: Option<Address<Erased>>,
     /// The fewest devices that a plan needs.
     fewest: usize,
     /// The open poll, and the servers that have answered it.
@@ -90,15 +87,16 @@ impl Agent for Planner {
 
     fn handle(&mut self, message: ToPlanner, cx: &mut Context<Self>) {
         match message {
-            ToPlanner::Request(PlanRequest { reply, report, fewest, last }) => {
+            ToPlanner::Request(PlanRequest { reply, report, fewest }) => {
                 self.fewest = fewest;
                 if let Some(report) = report {
                     Event::Measured(report).state(cx);
                 }
-                if !last && self.asker.replace(reply).is_none() {
+                if reply.is_some_and(|reply| self.asker.replace(reply).is_none()) {
                     self.await_turn(cx);
                 }
             }
+            ToPlanner::Expired(selector) => cx.send(selector, Erased::new(Advice::Expired)),
             ToPlanner::Due => self.open_poll(cx),
             ToPlanner::Twins(poll, twins) => self.take_twins(poll, twins, cx),
             ToPlanner::PollOver(poll) => self.close_poll(poll, cx),
@@ -284,28 +282,27 @@ impl Planner {
             .zip(grants)
             .for_each(|(cell, grants)| cx.send(cell, Grants { issued, grants }));
 
-        let assign = |&Share { device, route, samples, cpu_hz, .. }: &Share| Assignment {
-            device,
-            edge: route.host.server,
-            samples,
-            cpu_hz: (!route.at_edge).then(|| self.picture.nominal_hz(device, cpu_hz)),
-            at_edge: route.at_edge,
+        let assign = |&Share { device, route, samples, cpu_hz, .. }: &Share| {
+            let order = federation::Order::new(device).through(route.host.server).samples(samples);
+            match route.at_edge {
+                true => order.at_edge(),
+                false => order.cpu_hz(self.picture.nominal_hz(device, cpu_hz)),
+            }
         };
         let setup = &*self.setup;
-        let carried =
-            self.picture.beyond_coverage().filter(|(_, status)| setup.is_fresh(status, issued));
-        let unplanned = carried.map(|(device, status)| Assignment {
-            device: device as u32,
-            edge: setup.fleet.home(device) as u32,
-            samples: (setup.settings.coverage * f64::from(status.samples)).ceil() as u32,
-            cpu_hz: None,
-            at_edge: false,
+        let carried = (self.picture.beyond_coverage())
+            .filter(|(_, status)| status.samples > 0 && setup.is_fresh(status, issued));
+        let unplanned = carried.map(|(device, status)| {
+            let samples = (setup.settings.coverage * f64::from(status.samples)).ceil() as u32;
+            federation::Order::new(device as u32).samples(samples)
         });
-        let valid_for =
-            self.setup.settings.period.map_or(Time::from_secs(1.0), |period| period.time());
-        let plan =
-            Plan { assignments: plan.iter().map(assign).chain(unplanned).collect(), valid_for };
-        cx.send(self.asker.take().expect("polls are made for a request"), plan);
+        let orders = plan.iter().filter(|share| share.samples > 0).map(assign).chain(unplanned);
+        let selector = self.asker.take().expect("polls are made for a request");
+        cx.send(selector, Erased::new(Advice::Plan(orders.collect())));
+        if !setup.synchronous {
+            let lasts = setup.settings.period.map_or(Time::from_secs(1.0), |period| period.time());
+            cx.after(lasts, ToPlanner::Expired(selector));
+        }
         cx.record(PLANS, 1.0);
     }
 }

@@ -1,157 +1,283 @@
 //! Casting the federation from its settings.
 
 use edgetwin_learn::aggregate::Attack;
-use edgetwin_runtime::{Link, Shared, Time, Use};
+use edgetwin_runtime::{Erased, Group, Shared, Time, Use};
 
+use super::attacks::Attacks;
 use super::cloud::Cloud;
 use super::colluder::Colluder;
-use super::defence::{Defence, RuleAt};
 use super::device::Device;
 use super::edge::EdgeServer;
+use super::inflow::Inflow;
 use super::invariants::Invariants;
-use super::metrics::{
-    ACCURACY, ENERGY, EPSILON, LOSS, POISONED, ROUNDS, SUPERSEDED, UNUSED, UPDATES,
-};
-use super::plan::{Plan, Planner};
-use super::setup::{Setup, cycles_to_combine};
+use super::metrics::{self, ENERGY, ROUNDS, UPDATES, UPLINK_BYTES};
+use super::recorder::Recorder;
+use super::report::{self, MOST_ROWS};
+use super::setup::Setup;
+use super::strategies::Strategies;
+use super::strategy::{AnyTrainer, DeviceSet, Experiment, Guarantee, NamedSelector, Tier};
 use super::task::Task;
-use super::{Global, Mode, ModelSettings, NAME, Settings, Subscribers, finish, memory, soundness};
-use crate::fleet::{Fleet, WorstLink};
+use super::training::Trained;
+use super::{Global, ModelSettings, NAME, Settings, Subscribers, memory, methods, timeouts};
+use crate::fleet::{Availability, Fleet, WorstLink};
 use crate::ledger::Connection;
 use crate::scenario::{FaultKind, Problem, Stage, Tolerance};
 
 const DEFAULT_ROUNDS: u64 = 20;
+/// By default an idle device checks in again after this many deadlines.
+const DEADLINES_BETWEEN_CHECK_INS: f64 = 5.0;
 /// Training with fewer multiply-adds than this takes less time than handing it to another thread.
 const WORTH_HANDING_OVER: u64 = 300_000;
-/// The most bytes of a synchronous round's updates to hold at once; a larger round trains as it sums.
+/// The most bytes of a round's updates to hold at once; a larger round trains as it folds.
 const HELD_AT_ONCE: u64 = 48 << 20;
 
 pub fn build(stage: &mut Stage) -> Result<(), Problem> {
-    let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
-    let (task, header) = (Task::of(stage)?, &stage.scenario.header);
-    let counts = (0..fleet.devices.count()).map(|device| task.shares.count(device));
-    let eligible: Vec<u32> =
-        counts.clone().zip(0..).filter(|&(count, _)| count > 0).map(|(_, device)| device).collect();
-    let samples = counts.clone().map(|count| count as u64).sum();
-    let (most_rows, participants) =
-        (counts.max().unwrap_or(0), count_participants(settings, &fleet, eligible.len())?);
-    let (rounds, updates) = match (header.stop.rounds, header.stop.updates) {
-        (None, None) if header.stop.time.is_some() || header.stop.when.is_some() => (None, None),
-        (None, None) if settings.mode == Mode::Sync => (Some(DEFAULT_ROUNDS), None),
-        (None, None) => (None, Some(DEFAULT_ROUNDS * participants as u64)),
-        given => given,
-    };
-    let defence = Defence::new(stage, &eligible, participants)?;
-    let (deadline, grace) = timeouts(stage, &task, most_rows, participants, defence.as_ref());
+    let fleet = Fleet::of(stage);
     let cloud = fleet.cloud_node(stage);
-    let colludes = header.faults.iter().any(|fault| fault.attack.is_some_and(Attack::colludes));
-    let colluder = colludes.then(|| stage.cast.single("colluder", fleet.cloud_link()));
+    let mut census = Census::take(stage)?;
+    census.experiment.advice = Some(stage.cast.port::<Cloud, Erased>(cloud).at(0));
+    let setup = set_up(census, cloud, stage)?;
+    memory::for_the_method(&setup).into_iter().try_for_each(|need| stage.need_memory(need))?;
+    describe(&setup, stage);
+    declare_measures(&setup, stage);
+    declare_ends(&setup, stage);
+    tolerances(&setup).into_iter().for_each(|tolerance| stage.tolerate(tolerance));
+    stage.allow(FaultKind::Poison, fleet.devices);
+    cast_monitors(&setup, stage);
+
+    let setup = stage.cast.fix(setup);
+    let for_devices = setup.clone();
+    stage.cast.add(fleet.devices, move |_| Device::new(for_devices.clone()));
+    let for_edges = setup.clone();
+    stage.cast.add(fleet.edges, move |_| EdgeServer::new(for_edges.clone()));
+    let for_cloud = setup.clone();
+    stage.cast.add(cloud, move |_| Cloud::new(for_cloud.clone()));
+    if let Some(colluder) = stage.cast.roster().group("colluder") {
+        let for_colluder = setup.clone();
+        stage.cast.add(colluder, move |_| Colluder::new(for_colluder.clone()));
+    }
+    let terrain = stage.get();
+    stage.on_finish(move |simulation, results| {
+        report::finish(&setup, cloud, terrain.as_ref(), simulation, results)
+    });
+    Ok(())
+}
+
+/// Whether the federation will keep rounds, for a family that is built before it.
+pub(crate) fn keeps_rounds(stage: &mut Stage) -> Result<bool, Problem> {
+    let Census { experiment, eligible, .. } = Census::take(stage)?;
+    let (schedule, _) = methods::schedule(stage, &experiment, eligible.len())?;
+    Ok(schedule.contract().holds(Guarantee::Rounds))
+}
+
+/// What the fleet holds.
+struct Census {
+    experiment: Experiment,
+    eligible: DeviceSet,
+    most_rows: usize,
+}
+
+impl Census {
+    fn take(stage: &mut Stage) -> Result<Self, Problem> {
+        let settings: &Settings = stage.settings();
+        let task = Task::of(stage)?;
+        let devices = Fleet::of(stage).devices.count();
+        let mut eligible = DeviceSet::default();
+        let mut samples = 0;
+        let mut most_rows = 0;
+        for device in 0..devices {
+            let rows = task.shares.count(device);
+            samples += rows as u64;
+            most_rows = most_rows.max(rows);
+            if rows > 0 {
+                eligible.insert(device as u32);
+            }
+        }
+        if let Some(wanted) = settings.participants.filter(|&wanted| wanted > devices) {
+            let cause = format!("{wanted} participants are more than the {devices} devices");
+            let help = "lower it, or raise devices.count";
+            return Err(Problem::new("federation.participants", cause).help(help));
+        }
+        let experiment = Experiment {
+            devices,
+            participants: settings.participants.unwrap_or(devices).min(eligible.len()),
+            samples,
+            parameters: task.model.parameter_count(),
+            task,
+            options: settings.options.clone(),
+            known_options: Default::default(),
+            advice: None,
+            aggregator: None,
+            is_aggregator_taken: Default::default(),
+        };
+        Ok(Census { experiment, eligible, most_rows })
+    }
+}
+
+fn set_up(census: Census, cloud: Group, stage: &mut Stage) -> Result<Setup, Problem> {
+    let Census { experiment, eligible, most_rows } = census;
+    let settings: &Settings = stage.settings();
+    let faults = &stage.scenario.header.faults;
+    let fleet = Fleet::of(stage);
+    let task = experiment.task.clone();
+    let participants = experiment.participants;
     stage.need_memory(memory::for_the_model(&task, participants))?;
+    let strategies = methods::assemble(stage, experiment, &eligible)?;
     let parameters = stage.settings::<ModelSettings>().first_parameters(&*task.model, stage)?;
-    let heavy =
-        task.model.operations() * (most_rows * task.training.epochs) as u64 >= WORTH_HANDING_OVER;
-    let held_whole = settings.mode != Mode::Sync || defence.is_some();
-    let setup = Setup {
+    let has_rounds = strategies.contracts.hold(Guarantee::Rounds);
+    let whole = strategies.aggregator.whole();
+    if let Some(whole) = whole {
+        Inflow::at(whole.tier, &strategies.schedule, &eligible, &fleet).check()?;
+    }
+    let (rounds, updates) = limits(stage, has_rounds, participants);
+    let colludes = faults.iter().any(|fault| fault.attack.is_some_and(Attack::colludes));
+    let colluder = colludes.then(|| stage.cast.single("colluder", fleet.cloud_link()));
+
+    let size_of =
+        |trainer: &AnyTrainer| trainer.template(parameters.len()).map(Trained::wire_bytes);
+    let update_bytes = size_of(&strategies.trainer);
+    let may_offload = !strategies.contracts.hold(Guarantee::OnDevice);
+    let edge_update_bytes = may_offload.then(|| size_of(&strategies.edge_trainer)).flatten();
+    let state_bytes = strategies.contracts.kept_vectors() * task.model_bytes() as f64;
+    let longest = task.training.length(|count| count.most);
+    let visited = task.training.rows_visited(longest, most_rows as u32) as u64;
+    let is_heavy = task.model.operations().saturating_mul(visited) >= WORTH_HANDING_OVER;
+    let is_held_anyway = !has_rounds || whole.is_some() || update_bytes.is_none();
+    let fits = participants as u64 * task.model_bytes() <= HELD_AT_ONCE;
+    let acknowledges = strategies.contracts.want_acknowledgement();
+    let planned =
+        rounds.saturating_mul(strategies.schedule.updates_per_model() as u64).min(updates);
+
+    let mut setup = Setup {
         settings: settings.clone(),
+        fleet,
+        availability: stage.get().expect("the fleet provides it"),
+        worst_link: stage.get().map(|WorstLink(link)| link),
         first: Global { version: 0, parameters: Shared::new(parameters) },
         devices: stage.cast.addresses::<Device>(fleet.devices),
         edges: stage.cast.addresses::<EdgeServer>(fleet.edges),
         cloud: stage.cast.addresses::<Cloud>(cloud).at(0),
-        planner: stage
-            .get()
-            .map(|Planner(planner)| (planner, stage.cast.port::<Cloud, Plan>(cloud).at(0))),
+        colluder: colluder.map(|colluder| stage.cast.addresses::<Colluder>(colluder).at(0)),
         edge_ledger: Connection::new::<EdgeServer>(stage, fleet.edges),
         cloud_ledger: Connection::new::<Cloud>(stage, cloud),
         subscribers: stage.get::<Subscribers>().unwrap_or_default().0,
-        rounds: rounds.unwrap_or(u64::MAX),
-        updates: updates.unwrap_or(u64::MAX),
-        // An update that its device remembers is kept anyway, so it must be computed only once.
-        trains_ahead: settings.devices_remember()
-            || heavy && (held_whole || participants as u64 * task.model_bytes() <= HELD_AT_ONCE),
-        summed_at_a_time: match defence {
-            Some(_) => usize::MAX,
-            None if heavy => 4,
-            None => 32,
-        },
-        colluder: colluder.map(|colluder| stage.cast.addresses::<Colluder>(colluder).at(0)),
-        accountant: settings
-            .privacy
-            .and_then(|privacy| privacy.accountant(participants, eligible.len())),
-        defence,
-        samples,
-        attacked: header.faults.iter().any(|fault| fault.kind == FaultKind::Poison),
-        task,
-        fleet,
         eligible,
         participants,
-        deadline,
-        grace,
+        rounds,
+        updates,
+        deadline: Time::ZERO,
+        grace: Time::ZERO,
+        check_in: None,
+        has_rounds,
+        whole,
+        may_end_short: whole.is_none() && !strategies.contracts.need(Guarantee::RandomSample),
+        devices_remember: state_bytes > 0.0,
+        acknowledges,
+        keeps_tickets: acknowledges || !has_rounds && whole.is_some_and(|w| w.tier == Tier::Edge),
+        attacked: faults.iter().any(|fault| fault.kind == FaultKind::Poison),
+        lists_updates: settings.long_tables || planned == u64::MAX || planned <= MOST_ROWS as u64,
+        update_bytes,
+        edge_update_bytes,
+        bytes_of_a_finished_update: update_bytes.unwrap_or(task.model_bytes()) + state_bytes as u64,
+        cycles_per_row: task.cycles_per_row() * strategies.contracts.passes(),
+        // An update that its device remembers is kept anyway, so it must be computed only once.
+        trains_ahead: state_bytes > 0.0 || is_heavy && (is_held_anyway || fits),
+        folded_at_a_time: match whole {
+            Some(_) => usize::MAX,
+            None if is_heavy => 4,
+            None => 32,
+        },
+        task,
+        strategies,
     };
-    soundness::check(&setup)?;
-    memory::for_the_method(&setup).into_iter().try_for_each(|need| stage.need_memory(need))?;
-    describe(&setup, stage);
-    declare_measures(&setup, stage);
-    let setup = stage.cast.fix(setup);
-    let [for_devices, for_edges, for_cloud] = [(); 3].map(|()| setup.clone());
-    stage.cast.add(fleet.devices, move |_| Device::new(for_devices.clone()));
-    stage.cast.add(fleet.edges, move |_| EdgeServer::new(for_edges.clone()));
-    stage.cast.add(cloud, move |_| Cloud::new(for_cloud.clone()));
-    if let Some(colluder) = colluder {
-        let setup = setup.clone();
-        stage.cast.add(colluder, move |_| Colluder::new(setup.clone()));
-    }
-    stage.allow(FaultKind::Poison, fleet.devices);
-    stage.cast.monitor(Invariants::new(fleet.devices));
-
-    stage.cast.watch(NAME);
-    stage.be_patient((deadline + grace) * 20.0);
-    for (metric, limit) in [(ROUNDS, rounds), (UPDATES, updates)] {
-        limit.into_iter().for_each(|limit| stage.goal(metric, limit as f64));
-    }
-    stage.cast.stop.open_ended =
-        rounds.is_none() && updates.is_none() && header.stop.time.is_none();
-    tolerances(&setup).into_iter().for_each(|tolerance| stage.tolerate(tolerance));
-    stage.on_finish(move |simulation, results| finish::finish(&setup, cloud, simulation, results));
-    Ok(())
+    (setup.deadline, setup.grace) = timeouts::of(&setup, most_rows);
+    setup.check_in = check_in(&setup.strategies, &setup.availability, setup.deadline, stage)?;
+    Ok(setup)
 }
 
-/// Has the devices' energy logged with each evaluation, and says what these settings leave unmeasured.
+/// The rounds and the updates at either of which the federation is done.
+fn limits(stage: &Stage, has_rounds: bool, participants: usize) -> (u64, u64) {
+    let stop = &stage.scenario.header.stop;
+    match (stop.rounds, stop.updates) {
+        (None, None) if stop.time.is_some() || stop.when.is_some() => (u64::MAX, u64::MAX),
+        (None, None) if has_rounds => (DEFAULT_ROUNDS, u64::MAX),
+        (None, None) => (u64::MAX, DEFAULT_ROUNDS * participants as u64),
+        (rounds, updates) => (rounds.unwrap_or(u64::MAX), updates.unwrap_or(u64::MAX)),
+    }
+}
+
+/// How often an idle device checks in, if devices do.
+fn check_in(
+    strategies: &Strategies,
+    availability: &Availability,
+    deadline: Time,
+    stage: &Stage,
+) -> Result<Option<Time>, Problem> {
+    let given = stage.settings::<Settings>().check_in.map(|period| period.time());
+    let draws_from_all = strategies.contracts.need(Guarantee::RandomSample);
+    let refusal = |cause| Problem::new("federation.check_in", cause).help("leave it out");
+    match given {
+        Some(_) if draws_from_all => {
+            Err(refusal("the aggregator counts on a sample of the whole fleet, present or not"))
+        }
+        Some(period) if period < Time::from_millis(1) => Err(refusal("it must be 1 ms or more")),
+        Some(period) => Ok(Some(period)),
+        // A family that brings a selector has its own way of knowing who is there.
+        None if draws_from_all || stage.get::<NamedSelector>().is_some() => Ok(None),
+        None => {
+            let period = (deadline * DEADLINES_BETWEEN_CHECK_INS).max(Time::from_secs(1.0));
+            Ok(availability.varies().then_some(period))
+        }
+    }
+}
+
+fn cast_monitors(setup: &Setup, stage: &mut Stage) {
+    let devices = setup.fleet.devices;
+    let per_model = setup.strategies.schedule.updates_per_model();
+    let most_rows = if setup.settings.long_tables { usize::MAX } else { MOST_ROWS };
+    stage.cast.monitor(Invariants::new(devices));
+    stage.cast.monitor(Attacks::new(setup.participants + per_model));
+    stage.cast.monitor(Recorder::new(
+        if setup.lists_updates { most_rows } else { 0 },
+        if devices.count() <= most_rows { devices.count() } else { 0 },
+    ));
+}
+
+/// Has the devices' totals logged with each evaluation, and says what these settings leave unmeasured.
 fn declare_measures(setup: &Setup, stage: &mut Stage) {
     stage.cast.total(ENERGY, setup.fleet.devices, &Use::ALL);
-    let is_scored = setup.settings.evaluate_every > 0;
-    if is_scored {
+    stage.cast.total_sent(UPLINK_BYTES, setup.fleet.devices);
+    if setup.settings.evaluate_every != Some(0) {
         stage.cast.follow(ENERGY);
     }
-    let has_classes = setup.task.data.test.labels().is_some();
-    let has_rule = setup.defence.is_some();
-    let needs = [
-        (ACCURACY, has_classes, "a regression has only `federation.loss`"),
-        (ACCURACY, is_scored, "set federation.evaluate_every above 0"),
-        (LOSS, is_scored, "set federation.evaluate_every above 0"),
-        (EPSILON, setup.accountant.is_some(), "set federation.privacy, with some noise"),
-        (POISONED, setup.attacked, "add a `poison` fault"),
-        (UNUSED, has_rule, "set federation.rule"),
-        (
-            SUPERSEDED,
-            has_rule && setup.settings.mode == Mode::Buffered,
-            "set federation.rule in buffered mode",
-        ),
-    ];
-    for (metric, _, help) in needs.into_iter().filter(|(_, is_met, _)| !is_met) {
-        stage.unmeasured(metric, help);
-    }
+    metrics::unmeasured(setup).for_each(|(metric, help)| stage.unmeasured(metric, help));
 }
 
-/// What the federation survives for good. A robust rule adds poisoners, but needs its inputs.
+fn declare_ends(setup: &Setup, stage: &mut Stage) {
+    stage.cast.watch(NAME);
+    stage.be_patient((setup.deadline + setup.grace) * 20.0);
+    stage.be_patient(setup.check_in.unwrap_or_default() * 4.0);
+    let limits = [(ROUNDS, setup.rounds), (UPDATES, setup.updates)];
+    for (metric, limit) in limits.into_iter().filter(|(_, limit)| *limit < u64::MAX) {
+        stage.goal(metric, limit as f64);
+    }
+    let has_no_limit = setup.rounds.min(setup.updates) == u64::MAX;
+    stage.cast.stop.open_ended = has_no_limit && stage.scenario.header.stop.time.is_none();
+}
+
+/// What the federation survives for good. A robust aggregator adds poisoners, but needs its inputs.
 fn tolerances(setup: &Setup) -> [Tolerance; 2] {
     let Fleet { devices, edges, .. } = setup.fleet;
-    let (mut lasting, mut misbehaviours) = ((setup.eligible.len() - 1) / 2, Vec::new());
-    if let Some(defence) = &setup.defence {
-        let spare = match setup.settings.mode {
-            Mode::Sync => defence.inputs - defence.minimum(defence.attackers),
-            _ => defence.devices - defence.inputs,
+    let mut lasting = (setup.eligible.len() - 1) / 2;
+    let mut misbehaviours = Vec::new();
+    if let Some(whole) = setup.whole {
+        let inflow =
+            Inflow::at(whole.tier, &setup.strategies.schedule, &setup.eligible, &setup.fleet);
+        let spare = match setup.has_rounds {
+            true => inflow.updates.saturating_sub(whole.fewest),
+            false => inflow.devices - inflow.updates,
         };
-        lasting = lasting.min(spare).min(defence.attackers);
+        lasting = lasting.min(spare).min(whole.attackers);
         misbehaviours.push(FaultKind::Poison);
     }
     [
@@ -160,87 +286,47 @@ fn tolerances(setup: &Setup) -> [Tolerance; 2] {
     ]
 }
 
-fn count_participants(
-    settings: &Settings,
-    fleet: &Fleet,
-    with_rows: usize,
-) -> Result<usize, Problem> {
-    let devices = fleet.devices.count();
-    match settings.participants {
-        Some(wanted) if wanted > devices => {
-            let problem = Problem::new(
-                "federation.participants",
-                format!("{wanted} participants are more than the {devices} devices"),
-            );
-            Err(problem.help("lower it, or raise devices.count"))
-        }
-        wanted => Ok(wanted.unwrap_or(devices).min(with_rows)),
-    }
-}
-
-/// The deadline for a device, and the time that the cloud allows an edge server on top of it.
-fn timeouts(
-    stage: &Stage,
-    task: &Task,
-    most_rows: usize,
-    participants: usize,
-    defence: Option<&Defence>,
-) -> (Time, Time) {
-    let vectors = if stage.settings::<Settings>().scaffold { 2.0 } else { 1.0 };
-    let (Fleet { device, edge, cloud, edges, .. }, bits) =
-        (Fleet::of(stage), 8.0 * vectors * task.model_bytes() as f64);
-    let fixed = Link {
-        up_bps: device.uplink.least.get(),
-        down_bps: device.downlink.least.get(),
-        ..Link::with_latency(device.latency.most.time())
-    };
-    let link = stage.get().map_or(fixed, |WorstLink(link)| link);
-    let latency = edge.latency.most.get().max(cloud.latency.get());
-    let (edge_bps, per_edge) =
-        (edge.bandwidth.least.get(), participants.div_ceil(edges.count()) as f64);
-    let transfers = bits / link.down_bps
-        + bits / link.up_bps
-        + 2.0 * (per_edge * bits / edge_bps + link.latency.secs().max(latency));
-    let slowest = transfers + most_rows as f64 * task.cycles_per_sample() / device.cpu.least.get();
-    let deadline = stage
-        .settings::<Settings>()
-        .deadline
-        .map_or(Time::from_secs((4.0 * slowest).max(10.0)), |given| given.time());
-    let summing = match defence {
-        Some(defence) if defence.at == RuleAt::Cloud => per_edge * bits / edge_bps,
-        _ => cycles_to_combine(per_edge as usize, defence, task) / edge.cpu.least.get(),
-    };
-    let backhaul =
-        2.0 * (latency + bits / edge_bps + participants as f64 * bits / cloud.bandwidth.get());
-    (deadline, Time::from_secs((4.0 * (summing + backhaul)).max(1.0)))
-}
-
 fn describe(setup: &Setup, stage: &mut Stage) {
-    let (Setup { task, participants, deadline, .. }, devices) =
-        (setup, setup.fleet.devices.count());
-    let (train, test) = (&task.data.train, &task.data.test);
-    let target = train
-        .labels()
-        .map_or("one real target".to_owned(), |_| format!("{} classes", train.outputs()));
+    let Setup { task, settings, strategies, participants, deadline, .. } = setup;
+    let train = &task.data.train;
+    let target = match train.labels() {
+        Some(_) => format!("{} classes", train.outputs()),
+        None => "one real target".to_owned(),
+    };
+    let validation = task.shares.validation().len();
+    let kept_back =
+        if validation > 0 { format!(", {validation} validation") } else { String::new() };
     stage.describe(format!(
-        "{} training and {} test rows of {} inputs and {target}",
-        train.len(),
-        test.len(),
+        "{} training{kept_back} and {} test rows of {} inputs and {target}",
+        train.len() - validation,
+        task.data.test.len(),
         task.model.inputs()
     ));
+    let devices = setup.fleet.devices.count();
     if setup.eligible.len() < devices {
+        let held_out = (0..devices).filter(|&device| task.shares.is_held_out(device)).count();
+        let counts = [
+            (held_out, "are held out"),
+            (devices - setup.eligible.len() - held_out, "have no rows"),
+        ];
+        for (count, why) in counts.into_iter().filter(|(count, _)| *count > 0) {
+            stage.describe(format!("{count} devices {why} and are never invited"));
+        }
+    }
+    stage.describe(format!(
+        "{} federated learning of {} parameters by {participants} devices at a time, with a deadline of {deadline}",
+        settings.schedule_name(),
+        task.model.parameter_count()
+    ));
+    if let Some(whole) = setup.whole {
+        let place = if whole.tier == Tier::Cloud { "the cloud" } else { "each edge server" };
+        let inflow = Inflow::at(whole.tier, &strategies.schedule, &setup.eligible, &setup.fleet);
         stage.describe(format!(
-            "{} devices have no rows and are never invited",
-            devices - setup.eligible.len()
+            "{} at {place}, set to withstand {} of {} updates",
+            strategies.name, whole.attackers, inflow.updates
         ));
     }
-    let (mode, parameters) =
-        (format!("{:?}", setup.settings.mode).to_lowercase(), task.model.parameter_count());
-    stage.describe(format!("{mode} federated learning of {parameters} parameters by {participants} devices at a time, with a deadline of {deadline}"));
-    if let Some(Defence { name, at, attackers, inputs, .. }) = &setup.defence {
-        let place = if *at == RuleAt::Cloud { "the cloud" } else { "each edge server" };
-        stage.describe(format!(
-            "{name} at {place}, set to withstand {attackers} of {inputs} updates"
-        ));
+    if let Some(period) = setup.check_in {
+        stage.describe(format!("devices check in when they come, and every {period} while idle"));
     }
 }

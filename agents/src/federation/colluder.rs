@@ -1,17 +1,17 @@
 //! The agent through which attackers see honest updates, for the attacks that need them.
 //!
 //! It stands for the strongest attacker in the literature, one who overhears each honest update as
-//! soon as its training begins. Overhearing takes no bandwidth to speak of.
+//! soon as its training begins. It and its attackers use no link of the fleet's.
 
 use std::collections::VecDeque;
 
 use edgetwin_runtime::{Agent, Context, Deferred, Fixed, Job, Stream};
 use serde::{Deserialize, Serialize};
 
-use super::Mode;
 use super::messages::{Ticket, ToDevice};
+use super::methods::strength;
 use super::setup::Setup;
-use super::training::{LocalTraining, scale};
+use super::training::LocalTraining;
 use crate::scenario::Poison;
 
 /// The most updates of a round to go by; more would barely change their mean and deviation.
@@ -22,7 +22,7 @@ const RECENT: usize = 32;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToColluder {
     /// A device has begun an update, which is of no use if it is poisoned in some other way.
-    Overheard(Ticket, Option<Deferred<Overheard>>),
+    Overheard(Ticket, Option<Deferred<LocalTraining>>),
     /// An attacker wants something to send for this ticket.
     Ask(Ticket, u32, Poison),
     /// That attacker has waited long enough.
@@ -32,10 +32,10 @@ pub enum ToColluder {
 #[derive(Serialize, Deserialize)]
 pub struct Colluder {
     setup: Fixed<Setup>,
-    /// In sync mode, the current round, and how many devices have been heard from in it.
+    /// The current round, if there are rounds, and how many devices have been heard from in it.
     round: Ticket,
     heard: usize,
-    honest: VecDeque<Deferred<Overheard>>,
+    honest: VecDeque<Deferred<LocalTraining>>,
     asking: Vec<(Ticket, u32, Poison)>,
 }
 
@@ -44,7 +44,7 @@ impl Agent for Colluder {
     type Disk = ();
 
     fn handle(&mut self, message: ToColluder, cx: &mut Context<Self>) {
-        let sync = self.setup.settings.mode == Mode::Sync;
+        let has_rounds = self.setup.has_rounds;
         match message {
             ToColluder::Enough(ticket) => {
                 if self.asking.iter().any(|asking| asking.0 == ticket) {
@@ -52,10 +52,10 @@ impl Agent for Colluder {
                 }
             }
             ToColluder::Overheard(ticket, _) | ToColluder::Ask(ticket, ..)
-                if sync && !self.joins(ticket) => {}
+                if has_rounds && !self.joins(ticket) => {}
             ToColluder::Overheard(_, delta) => {
                 delta.into_iter().for_each(|delta| self.honest.push_front(delta));
-                self.honest.truncate(if sync { FROM_A_ROUND } else { RECENT });
+                self.honest.truncate(if has_rounds { FROM_A_ROUND } else { RECENT });
             }
             ToColluder::Ask(ticket, device, poison) => {
                 self.asking.push((ticket, device, poison));
@@ -64,7 +64,7 @@ impl Agent for Colluder {
             }
         }
         let all_heard = self.heard >= self.setup.participants;
-        if all_heard || !sync && !self.honest.is_empty() {
+        if all_heard || !has_rounds && !self.honest.is_empty() {
             self.answer(cx);
         }
     }
@@ -87,33 +87,23 @@ impl Colluder {
     /// Gives all who wait with the same attack the same forgery.
     fn answer(&mut self, cx: &mut Context<Self>) {
         while let Some(&(_, _, poison)) = self.asking.first() {
-            let (honest, length) = (self.honest.clone(), self.setup.task.model.parameter_count());
+            let honest = self.honest.clone();
+            let length = self.setup.task.model.parameter_count();
             let rng = cx.rng("forgery");
             let forgery = cx.defer(Forgery { honest, poison, length, rng });
             for (ticket, device, _) in self.asking.extract_if(.., |asking| asking.2 == poison) {
                 let attacker = self.setup.devices.at(device as usize);
-                cx.send(attacker, ToDevice::Forged(ticket, forgery.clone()));
+                let latency = self.setup.fleet.cloud.latency.time();
+                cx.nudge(attacker, ToDevice::Forged(ticket, forgery.clone()), latency);
             }
         }
-    }
-}
-
-/// An honest update, in a form that has no size on the wire.
-#[derive(Serialize, Deserialize)]
-pub struct Overheard(pub Deferred<LocalTraining>);
-
-impl Job for Overheard {
-    type Output = Vec<f32>;
-
-    fn run(&self) -> Vec<f32> {
-        self.0.get().values.clone()
     }
 }
 
 /// Works out what attackers send from what honest devices do.
 #[derive(Serialize, Deserialize)]
 pub struct Forgery {
-    honest: VecDeque<Deferred<Overheard>>,
+    honest: VecDeque<Deferred<LocalTraining>>,
     poison: Poison,
     length: usize,
     rng: Stream,
@@ -123,9 +113,10 @@ impl Job for Forgery {
     type Output = Vec<f32>;
 
     fn run(&self) -> Vec<f32> {
-        let honest: Vec<&[f32]> = self.honest.iter().map(|delta| &delta.get()[..]).collect();
+        let honest: Vec<_> = self.honest.iter().map(|work| work.get().update.unpacked()).collect();
+        let honest: Vec<&[f32]> = honest.iter().map(|delta| &delta[..]).collect();
         let mut delta = vec![0.0; self.length];
-        self.poison.attack.forge(scale(self.poison), &mut delta, &honest, &mut self.rng.clone());
+        self.poison.attack.forge(strength(self.poison), &mut delta, &honest, &mut self.rng.clone());
         delta
     }
 }

@@ -4,7 +4,7 @@ use edgetwin_learn::nn::Weights;
 
 use super::Global;
 use super::file::{digest_of, model_digest};
-use super::messages::Aggregate;
+use super::fold::Folded;
 use super::task::Task;
 use crate::ledger::{Digest, Transaction};
 
@@ -13,14 +13,15 @@ pub fn of_model(model: &Global, task: &Task) -> Transaction {
     Transaction::GlobalModel { version: model.version, digest }
 }
 
-/// `None` if there is nothing in it.
-pub fn of_aggregate(aggregate: &Aggregate, task: &Task) -> Option<Transaction> {
-    Some(Transaction::Aggregate {
-        version: aggregate.version,
-        digest: Digest(digest_of([&aggregate.sum.as_ref()?.get().values[..]])),
-        samples: aggregate.receipts.iter().map(|receipt| u64::from(receipt.samples)).sum(),
-        epochs: task.training.epochs as u64,
-        batch: task.training.batch as u64,
-        learning_rate: task.training.learning_rate,
-    })
+/// An edge server's sum of updates that were trained from `version`.
+pub fn of_aggregate(version: u64, folded: &Folded, task: &Task) -> Transaction {
+    let training = &task.training;
+    Transaction::Aggregate {
+        version,
+        digest: Digest(digest_of([&folded.sum.delta[..]])),
+        samples: folded.outcomes.iter().map(|outcome| u64::from(outcome.samples)).sum(),
+        epochs: training.common_epochs().unwrap_or(0).into(),
+        batch: training.batch as u64,
+        learning_rate: training.learning_rate,
+    }
 }

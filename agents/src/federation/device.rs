@@ -1,57 +1,85 @@
 //! The device's part: it trains on its own rows when its edge server asks.
 
-use edgetwin_runtime::{Agent, Context, Deferred, Fixed, Padding};
+use edgetwin_runtime::{Agent, Context, Deferred, Fixed, Time};
 use serde::{Deserialize, Serialize};
 
-use super::colluder::{Forgery, Overheard, ToColluder};
-use super::messages::{Order, Rows, Ticket, ToDevice, ToEdge, Update};
-use super::plan::Receipt;
+use super::colluder::ToColluder;
+use super::facts::Fact;
+use super::messages::{Assignment, DeviceTimer, Receipt, Ticket, ToDevice, ToEdge, Upload};
+use super::methods::Plot;
 use super::setup::Setup;
-use super::training::{Inputs, LocalTraining};
+use super::strategy::{Cost, Length};
+use super::training::{Inputs, LocalTraining, RawRows, Shift};
+use crate::fleet::Cpu;
 use crate::scenario::Poison;
+
+/// A device checks out this long before it leaves, or a tenth of its stay if that is less.
+const NOTICE: Time = Time::from_millis(250);
+/// A straggler allows its upload this many times what it should take.
+const UPLOAD_MARGIN: f64 = 1.25;
 
 #[derive(Serialize, Deserialize)]
 pub struct Device {
     setup: Fixed<Setup>,
     latest: Ticket,
-    training: bool,
-    /// The order that an attacker will answer once the colluder has. Boxed, as few devices have one.
-    plotting: Option<Box<(Order, Receipt, Poison)>>,
+    phase: Phase,
+    /// How many edge servers past its home it checks in with. It moves on when nothing comes of one.
+    detour: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Phase {
+    Idle,
+    /// An attacker waits for the colluder. Boxed, as few devices ever do.
+    Plotting(Box<(Assignment, Receipt, Poison)>),
+    Training,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Disk {
-    memory: Option<Box<Memory>>,
-}
-
-/// The earlier updates from which top-k and SCAFFOLD take their state.
-#[derive(Default, Serialize, Deserialize)]
-struct Memory {
-    previous: Option<(Ticket, Deferred<LocalTraining>)>,
-    counted: Option<Deferred<LocalTraining>>,
+    /// Its last finished work, which holds the trainer's state, if the trainer has any.
+    last: Option<Box<(Ticket, Deferred<LocalTraining>)>>,
 }
 
 impl Agent for Device {
     type Message = ToDevice;
     type Disk = Disk;
 
+    fn start(&mut self, cx: &mut Context<Self>) {
+        if self.setup.check_in.is_none() || !self.setup.eligible.contains(cx.index() as u32) {
+            return;
+        }
+        self.check_in(cx);
+        let leaves = self.setup.availability.leaves_at(cx.index(), cx.now());
+        if leaves != Time::NEVER {
+            let stay = leaves - cx.now();
+            cx.set_timer(DeviceTimer::CheckOut, stay - NOTICE.min(stay * 0.1));
+        }
+    }
+
     fn handle(&mut self, message: ToDevice, cx: &mut Context<Self>) {
         match message {
-            ToDevice::Order(order) if order.ticket > self.latest => self.obey(order, cx),
-            ToDevice::Order(_) => {}
+            ToDevice::Assignment(assignment) if assignment.call.ticket > self.latest => {
+                self.obey(assignment, cx)
+            }
+            ToDevice::Assignment(_) => {}
             ToDevice::Forged(ticket, forgery) => {
-                if let Some(plot) = self.plotting.take_if(|plot| plot.0.ticket == ticket) {
-                    let (order, receipt, poison) = *plot;
-                    self.train(order, receipt, Some(poison), Some(forgery), cx);
+                if let Phase::Plotting(plot) = &self.phase
+                    && plot.0.call.ticket == ticket
+                {
+                    let (assignment, receipt, poison) = (**plot).clone();
+                    let plot = Plot { poison, forgery: Some(forgery) };
+                    self.train(assignment, receipt, Some(plot), cx);
                 }
             }
-            ToDevice::Trained(update, edge) => {
-                self.training = false;
-                if self.setup.settings.devices_remember() {
-                    let memory = cx.sync().memory.get_or_insert_default();
-                    memory.previous = Some((update.ticket, update.delta.clone()));
-                }
-                self.upload(edge, ToEdge::Update(update), cx);
+            ToDevice::Trained(upload, edge) => self.finish(upload, edge, cx),
+            ToDevice::Timer(DeviceTimer::CheckIn) => {
+                self.check_in(cx);
+                self.detour = self.detour.wrapping_add(1);
+            }
+            ToDevice::Timer(DeviceTimer::CheckOut) => {
+                cx.cancel_timer(DeviceTimer::CheckIn);
+                self.say_present(false, cx);
             }
         }
     }
@@ -59,79 +87,134 @@ impl Agent for Device {
 
 impl Device {
     pub fn new(setup: Fixed<Setup>) -> Self {
-        Device { setup, latest: 0, training: false, plotting: None }
+        Device { setup, latest: 0, phase: Phase::Idle, detour: 0 }
     }
 
-    fn obey(&mut self, order: Order, cx: &mut Context<Self>) {
-        let (Order { ticket, assignment, sent, .. }, setup) = (&order, &self.setup);
-        let (ticket, device, edge) = (*ticket, assignment.device, assignment.edge);
-        (self.latest, self.plotting) = (ticket, None);
-        if self.training {
-            return cx.send(setup.edges.at(edge as usize), ToEdge::Declined(ticket));
+    fn check_in(&self, cx: &mut Context<Self>) {
+        self.say_present(true, cx);
+        self.setup
+            .check_in
+            .into_iter()
+            .for_each(|period| cx.set_timer(DeviceTimer::CheckIn, period));
+    }
+
+    fn say_present(&self, is_present: bool, cx: &mut Context<Self>) {
+        let edges = self.setup.edges;
+        let edge = (self.setup.fleet.home(cx.index()) + self.detour as usize) % edges.count();
+        cx.send(edges.at(edge), ToEdge::Present(is_present));
+    }
+
+    fn obey(&mut self, assignment: Assignment, cx: &mut Context<Self>) {
+        let Assignment { call, order, sent, .. } = &assignment;
+        let setup = &self.setup;
+        let edge = setup.edges.at(assignment.edge as usize);
+        let ticket = call.ticket;
+        let device = order.device;
+        self.latest = ticket;
+        if setup.check_in.is_some() {
+            // If its update misses the deadline, the cloud takes it to be gone until it says otherwise.
+            cx.set_timer(DeviceTimer::CheckIn, call.deadline + setup.grace * 2.0);
+            let edges = setup.edges.count() as u32;
+            self.detour = (assignment.edge + edges - setup.fleet.home(cx.index()) as u32) % edges;
         }
-        let samples = assignment.samples.min(setup.task.shares.count(cx.index()) as u32);
-        let (began, download) = (*sent, cx.now() - *sent);
-        let mut receipt = Receipt { device, samples, began, download, ..Receipt::default() };
+        if matches!(self.phase, Phase::Training) {
+            return cx.send(edge, ToEdge::Declined(ticket));
+        }
+        self.phase = Phase::Idle;
+        let own = setup.task.shares.count(cx.index()) as u32;
+        let samples = order.term(|terms| terms.samples).map_or(own, |most| most.clamp(1, own));
+        let cost = Cost { began: *sent, download: cx.now() - *sent, ..Cost::default() };
+        let mut receipt = Receipt {
+            ticket,
+            device,
+            samples,
+            is_single: call.is_single,
+            cost,
+            ..Receipt::default()
+        };
         let poison = if setup.attacked { cx.misbehaviour::<Poison>() } else { None };
-        if order.model.is_none() {
-            receipt.raw_bytes = setup.task.sample_bytes() * u64::from(samples);
-            let (mislabelled, bytes) = (poison.is_some(), Padding(receipt.raw_bytes));
-            return self.upload(
-                edge,
-                ToEdge::Rows(Rows { ticket, receipt, mislabelled, bytes }),
-                cx,
-            );
+        if poison.is_some() {
+            cx.fact(Fact::Poisoning(device, ticket));
         }
-        match (poison, setup.colluder) {
-            (Some(poison), Some(colluder)) if poison.attack.colludes() => {
-                cx.send(colluder, ToColluder::Ask(ticket, device, poison));
-                self.plotting = Some(Box::new((order, receipt, poison)));
+        if assignment.model.is_none() {
+            receipt.cost.raw_bytes = setup.task.sample_bytes() * u64::from(samples);
+            let mislabelled = poison.is_some();
+            let rng = cx.rng("raw rows");
+            let rows =
+                cx.defer(RawRows { setup: setup.clone(), device, samples, mislabelled, rng });
+            return cx.send(edge, ToEdge::Rows(receipt, rows));
+        }
+        match poison {
+            Some(poison) if poison.attack.colludes() => {
+                setup.tell_colluder(ToColluder::Ask(ticket, device, poison), cx);
+                self.phase = Phase::Plotting(Box::new((assignment, receipt, poison)));
             }
-            _ => self.train(order, receipt, poison, None, cx),
+            _ => {
+                let plot = poison.map(|poison| Plot { poison, forgery: None });
+                self.train(assignment, receipt, plot, cx);
+            }
         }
     }
 
     fn train(
         &mut self,
-        order: Order,
-        mut receipt: Receipt,
-        poison: Option<Poison>,
-        forgery: Option<Deferred<Forgery>>,
+        assignment: Assignment,
+        receipt: Receipt,
+        plot: Option<Plot>,
         cx: &mut Context<Self>,
     ) {
-        let (Order { ticket, model, assignment, control, .. }, setup) = (order, &self.setup);
-        let Some(model) = model else { return };
-        let (mut previous, mut counted, colludes) = (None, None, forgery.is_some());
-        if let Some(memory) = cx.sync().memory.as_mut() {
-            let (made_for, update) = memory.previous.clone().unzip();
-            // A control variate moves only with an update that the cloud has counted, or else the
-            // cloud's would no longer be the mean of the devices'.
-            if control.as_ref().is_some_and(|control| Some(control.counted) == made_for) {
-                memory.counted.clone_from(&update);
-            }
-            previous = update.filter(|_| setup.settings.compression.top_k.is_some());
-            counted.clone_from(&memory.counted);
+        let Assignment { call, model: Some(model), order, edge, sent } = assignment else { return };
+        let setup = &self.setup;
+        let attack = plot.as_ref().map(|plot| plot.poison.attack);
+        let mut cpu = setup.fleet.device_cpu(cx.index()).at_most(order.term(|terms| terms.cpu_hz));
+        if attack.is_some_and(|attack| !attack.trains()) {
+            // An early answer would give the attacker away, so it idles for as long.
+            cpu.kappa = 0.0;
         }
-        let (base, control) = (model.parameters, control.map(|control| control.variate));
-        let inputs = Inputs { base, poison, forgery, previous, control, counted };
-        let cpu = setup.fleet.device_cpu(cx.index());
-        let (delta, ends) =
-            LocalTraining::begin(setup, inputs, (cpu, &assignment), &mut receipt, cx);
+        let mut length = setup.length_of(&order);
+        if setup.settings.partial_updates {
+            length = self.what_fits(length, receipt.samples, cpu, sent + call.deadline, cx);
+        }
+        let (made_for, previous) = cx.disk().last.as_deref().cloned().unzip();
+        let last_counted = made_for == Some(order.term(|terms| terms.counted));
+        let inputs = (plot.is_some() || previous.is_some())
+            .then(|| Box::new(Inputs { plot, previous, last_counted, rows: None }));
+        let upload = Shift { call, model, order, receipt, length, cpu, inputs }.begin(setup, cx);
 
-        match setup.colluder.filter(|_| !colludes) {
-            Some(colluder) if poison.is_none() => {
-                let overheard = cx.defer(Overheard(delta.clone()));
-                cx.send(colluder, ToColluder::Overheard(ticket, Some(overheard)));
-            }
-            Some(colluder) => cx.send(colluder, ToColluder::Overheard(ticket, None)),
-            None => {}
+        if setup.colluder.is_some() && attack.is_none_or(|attack| !attack.colludes()) {
+            let honest = attack.is_none().then(|| upload.work.clone());
+            setup.tell_colluder(ToColluder::Overheard(receipt.ticket, honest), cx);
         }
-        self.training = true;
-        let update = Update { ticket, version: model.version, receipt, delta };
-        cx.after(ends, ToDevice::Trained(update, assignment.edge));
+        self.phase = Phase::Training;
+        cx.after(upload.receipt.cost.compute, ToDevice::Trained(upload, edge));
     }
 
-    fn upload(&self, edge: u32, message: ToEdge, cx: &mut Context<Self>) {
-        cx.send(self.setup.edges.at(edge as usize), message);
+    /// As much of `length` as lets the update arrive by `due`, and at least one step.
+    fn what_fits(
+        &self,
+        length: Length,
+        samples: u32,
+        cpu: Cpu,
+        due: Time,
+        cx: &mut Context<Self>,
+    ) -> Length {
+        let setup = &self.setup;
+        let link = setup.worst_link.unwrap_or_else(|| setup.fleet.device_link(cx.index()));
+        let latency_s = link.latency.secs().max(setup.fleet.edge.latency.most.get());
+        let upload_s = latency_s + cx.slowdown() * 8.0 * setup.usual_update_bytes() / link.up_bps;
+        let left_s = due.secs() - cx.now().secs() - UPLOAD_MARGIN * upload_s;
+        let whole = cx.time_for(Time::from_secs(setup.cycles_to_train(length, samples) / cpu.hz));
+        if whole.secs() <= left_s {
+            return length;
+        }
+        setup.task.training.share_of(length, samples, left_s / whole.secs())
+    }
+
+    fn finish(&mut self, upload: Upload, edge: u32, cx: &mut Context<Self>) {
+        self.phase = Phase::Idle;
+        if self.setup.devices_remember {
+            cx.sync().last = Some(Box::new((upload.receipt.ticket, upload.work.clone())));
+        }
+        cx.send(self.setup.edges.at(edge as usize), ToEdge::Upload(upload));
     }
 }

@@ -1,49 +1,54 @@
-//! The edge server's part: it passes models down, and sums or forwards updates going up.
+//! The edge server's part: it passes models down, and folds or forwards updates going up.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use edgetwin_learn::aggregate::Attack;
-use edgetwin_runtime::{Agent, Context, Deferred, Fixed};
+use edgetwin_runtime::{Agent, Context, Deferred, Erased, Fixed};
 use serde::{Deserialize, Serialize};
 
 use super::buffer::Buffer;
-use super::defence::RuleAt;
+use super::fold::{Fold, Yardstick};
 use super::messages::{
-    Aggregate, Control, Invitation, Order, Rows, Ticket, ToCloud, ToDevice, ToEdge, Update,
+    Answer, Assignment, Call, Collect, EdgeTimer, Invitation, Receipt, Ticket, ToCloud, ToDevice,
+    ToEdge, Upload,
 };
-use super::plan::{Assignment, Receipt};
 use super::setup::Setup;
-use super::sum::{Sum, Term};
-use super::training::{Inputs, LocalTraining};
-use super::{Global, Mode, commit};
+use super::strategy::{Fate, Order, Standing, Tier};
+use super::training::{Inputs, RawRows, Shift};
+use super::{Global, commit};
 use crate::ledger::Transaction;
-use crate::scenario::Poison;
 
 #[derive(Serialize, Deserialize)]
 pub struct EdgeServer {
     setup: Fixed<Setup>,
+    /// The ticket of the latest round.
     latest: Ticket,
-    round: Option<Round>,
-    /// The aggregate that goes up once the ledger has it.
-    committing: Option<(Transaction, Aggregate)>,
+    rounds: BTreeMap<Ticket, Round>,
+    /// The answers that go up once the ledger has them.
+    committing: Vec<(Transaction, Answer)>,
     /// The orders whose training happens here, by device, until the rows arrive.
-    offloaded: BTreeMap<u32, (Ticket, Global, Assignment)>,
-    /// For a robust rule that runs here in buffered mode: the newest model seen, and the updates.
-    buffer: Option<(Global, Buffer)>,
+    offloaded: BTreeMap<u32, (Call, Global, Order)>,
+    /// Present once it has had a single request, for an aggregator that takes updates whole here.
+    batching: Option<Batching>,
 }
 
-/// A synchronous round that is still open.
+/// A round that is still open.
 #[derive(Serialize, Deserialize)]
 struct Round {
-    ticket: Ticket,
     version: u64,
     awaited: BTreeSet<u32>,
-    /// With over-selection, the round closes at this many updates.
-    enough: usize,
-    receipts: Vec<Receipt>,
-    /// Updates are summed a few at a time, so that the pool can share the work and free them.
-    sum: Sum,
-    earlier: Vec<Deferred<Sum>>,
+    arrived: u32,
+    collect: Collect,
+    fold: Fold,
+}
+
+/// Single updates on their way to becoming a batch.
+#[derive(Serialize, Deserialize)]
+struct Batching {
+    newest: Global,
+    buffer: Buffer,
+    /// The latest ticket taken from each device.
+    taken: BTreeMap<u32, Ticket>,
+    schedule: Erased,
 }
 
 impl Agent for EdgeServer {
@@ -51,40 +56,38 @@ impl Agent for EdgeServer {
     type Disk = ();
 
     fn handle(&mut self, message: ToEdge, cx: &mut Context<Self>) {
+        let cloud = self.setup.cloud;
+        let device = self.setup.fleet.devices.index_of(cx.sender()).unwrap_or_default() as u32;
         match message {
             ToEdge::Invitation(invitation) => self.invite_devices(invitation, cx),
-            ToEdge::Rows(rows) => self.train_here(rows, cx),
-            ToEdge::Update(update) => self.collect(update, cx),
+            ToEdge::Rows(receipt, rows) => self.train_here(receipt, rows, cx),
+            ToEdge::Upload(upload) => self.collect(upload, cx),
             ToEdge::Declined(ticket) => {
-                let device = self.setup.fleet.devices.index_of(cx.sender());
-                if let (Some(round), Some(device)) = (self.open(ticket), device) {
-                    round.awaited.remove(&(device as u32));
-                    self.close_if_complete(cx);
+                if let Some(round) = self.rounds.get_mut(&ticket) {
+                    round.awaited.remove(&device);
+                    self.close_if_complete(ticket, cx);
                 }
             }
-            ToEdge::Deadline(ticket) if self.open(ticket).is_some() => self.close(cx),
-            ToEdge::Deadline(_) => {}
-            ToEdge::Summed(aggregate) => self.commit(aggregate, cx),
-            ToEdge::Combined(batch) => cx.send(self.setup.cloud, ToCloud::Batch(batch)),
+            ToEdge::Present(is_present) => cx.send(cloud, ToCloud::Present(device, is_present)),
+            ToEdge::Timer(EdgeTimer::Deadline(ticket)) => self.close(ticket, cx),
+            ToEdge::Folded(answer, version) => self.commit(answer, version, cx),
+            ToEdge::Batch(batch) => cx.send(cloud, ToCloud::Batch(batch)),
             ToEdge::Committed(committed) => {
-                if let Some((_, aggregate)) =
-                    self.committing.take_if(|held| held.0 == committed.transaction)
-                {
-                    cx.send(self.setup.cloud, ToCloud::Aggregate(aggregate));
-                }
+                let ready = self.committing.extract_if(.., |held| held.0 == committed.transaction);
+                ready.for_each(|(_, answer)| cx.send(cloud, ToCloud::Answer(answer)));
             }
-            ToEdge::Ping => cx.send(self.setup.cloud, ToCloud::Pong),
+            ToEdge::Ping => cx.send(cloud, ToCloud::Pong),
         }
     }
 
     fn waiting_for(&self) -> Option<String> {
-        let updates = self
-            .round
-            .as_ref()
-            .map(|round| format!("updates from {} devices", round.awaited.len()));
-        updates
-            .or(self.committing.as_ref().map(|_| "the ledger to commit its aggregate".to_owned()))
-            .or_else(|| self.buffer.as_ref()?.1.waiting_for(&self.setup))
+        if let Some(round) = self.rounds.values().next_back() {
+            return Some(format!("updates from {} devices", round.awaited.len()));
+        }
+        if !self.committing.is_empty() {
+            return Some("the ledger to commit its aggregate".to_owned());
+        }
+        self.batching.as_ref()?.buffer.waiting_for(&self.setup)
     }
 }
 
@@ -93,166 +96,159 @@ impl EdgeServer {
         EdgeServer {
             setup,
             latest: 0,
-            round: None,
-            committing: None,
+            rounds: BTreeMap::new(),
+            committing: Vec::new(),
             offloaded: BTreeMap::new(),
-            buffer: None,
+            batching: None,
         }
-    }
-
-    fn open(&mut self, ticket: Ticket) -> Option<&mut Round> {
-        self.round.as_mut().filter(|round| round.ticket == ticket)
     }
 
     fn invite_devices(&mut self, invitation: Invitation, cx: &mut Context<Self>) {
-        let (Invitation { ticket, model, deadline, assignments, control }, setup) =
-            (invitation, self.setup.clone());
-        let sync = setup.settings.mode == Mode::Sync;
-        if sync && ticket <= self.latest {
-            return;
-        }
-        self.latest = ticket;
-        let model = Global { parameters: model.parameters.apart(), ..model };
-        if !sync && setup.rule_at() == Some(RuleAt::Edge) {
-            let (newest, _) = self.buffer.get_or_insert_with(|| (model.clone(), Buffer::default()));
-            if model.version > newest.version {
-                *newest = model.clone();
+        let Invitation { call, mut model, collect, mut orders } = invitation;
+        let setup = self.setup.clone();
+        let ticket = call.ticket;
+        orders.retain(|order| !cx.refuses(setup.fleet.devices.id(order.device as usize)));
+        if let Some(collect) = collect {
+            if ticket <= self.latest {
+                return;
             }
-        }
-        let mut assignments: Vec<_> = assignments.into_iter().enumerate().collect();
-        assignments.retain(|(_, one)| !cx.refuses(setup.fleet.devices.id(one.device as usize)));
-        for &(place, assignment) in &assignments {
-            if assignment.at_edge {
-                self.offloaded.insert(assignment.device, (ticket, model.clone(), assignment));
-            }
-            let order = Order {
-                ticket,
-                model: (!assignment.at_edge).then(|| model.clone()),
-                assignment,
-                sent: cx.now(),
-                control: control.as_ref().map(|Control { variate, counted }| Control {
-                    variate: variate.clone(),
-                    counted: counted[place],
-                }),
-            };
-            cx.send(setup.devices.at(assignment.device as usize), ToDevice::Order(order));
-        }
-        if sync {
-            let enough = (assignments.len() as f64 / (1.0 + setup.settings.over_selection) - 1e-9)
-                .ceil() as usize;
-            let awaited = assignments.iter().map(|(_, assignment)| assignment.device).collect();
-            let sum = Sum::of(Vec::new(), &model.parameters, &setup);
-            self.round = Some(Round {
-                ticket,
+            self.latest = ticket;
+            model.parameters = model.parameters.apart();
+            let round = Round {
                 version: model.version,
-                awaited,
-                enough,
-                receipts: Vec::new(),
-                sum,
-                earlier: Vec::new(),
-            });
-            cx.after(deadline, ToEdge::Deadline(ticket));
-            self.close_if_complete(cx);
+                awaited: orders.iter().map(|order| order.device).collect(),
+                arrived: 0,
+                collect,
+                fold: Fold::new(Vec::new(), Yardstick::of(&model), &setup),
+            };
+            self.rounds.insert(ticket, round);
+            cx.set_timer(EdgeTimer::Deadline(ticket), call.deadline);
+        } else {
+            self.note_newest(&model);
         }
+        for order in orders {
+            let at_edge = order.term(|terms| terms.at_edge);
+            if at_edge {
+                self.offloaded.insert(order.device, (call.clone(), model.clone(), order.clone()));
+            }
+            let device = setup.devices.at(order.device as usize);
+            let assignment = Assignment {
+                call: call.clone(),
+                model: (!at_edge).then(|| model.clone()),
+                order,
+                edge: cx.index() as u32,
+                sent: cx.now(),
+            };
+            cx.send(device, ToDevice::Assignment(assignment));
+        }
+        self.close_if_complete(ticket, cx);
     }
 
-    fn train_here(&mut self, rows: Rows, cx: &mut Context<Self>) {
-        let Rows { ticket, mut receipt, mislabelled, .. } = rows;
-        if self.offloaded.get(&receipt.device).is_none_or(|order| order.0 != ticket) {
+    fn note_newest(&mut self, model: &Global) {
+        if !self.setup.folds_whole_at(Tier::Edge) {
             return;
         }
-        let Some((_, model, assignment)) = self.offloaded.remove(&receipt.device) else { return };
-        let cpu = self.setup.fleet.edge_cpu(cx.index());
-        let poison = mislabelled.then_some(Poison { attack: Attack::LabelFlip, scale: None });
-        let inputs = Inputs { base: model.parameters, poison, ..Inputs::default() };
-        let (delta, ends) =
-            LocalTraining::begin(&self.setup, inputs, (cpu, &assignment), &mut receipt, cx);
-        cx.after(ends, ToEdge::Update(Update { ticket, version: model.version, receipt, delta }));
-    }
-
-    fn collect(&mut self, mut update: Update, cx: &mut Context<Self>) {
-        let receipt = &mut update.receipt;
-        receipt.upload = cx.now() - receipt.began - receipt.download - receipt.compute;
-        if self.setup.settings.mode != Mode::Sync {
-            return self.pass_on(update, cx);
-        }
-        let (Update { ticket, receipt, delta, .. }, at_a_time) =
-            (update, self.setup.summed_at_a_time);
-        let Some(round) = self.open(ticket) else { return };
-        if !round.awaited.remove(&receipt.device) {
-            return;
-        }
-        round.receipts.push(receipt);
-        round.sum.terms.push(Term {
-            delta,
-            device: receipt.device,
-            weight: receipt.samples as f32,
+        let batching = self.batching.get_or_insert_with(|| Batching {
+            newest: model.clone(),
+            buffer: Buffer::default(),
+            taken: BTreeMap::new(),
+            schedule: Erased::default(),
         });
-        if round.sum.terms.len() == at_a_time {
-            let (setup, terms) = (round.sum.setup.clone(), std::mem::take(&mut round.sum.terms));
-            round.earlier.push(cx.compute(Sum { setup, terms, earlier: Vec::new(), ..round.sum }));
+        if model.version > batching.newest.version {
+            batching.newest = model.clone();
         }
-        self.close_if_complete(cx);
     }
 
-    /// Sends an asynchronous update up, unless the robust rule runs here.
-    fn pass_on(&mut self, update: Update, cx: &mut Context<Self>) {
+    fn train_here(&mut self, receipt: Receipt, rows: Deferred<RawRows>, cx: &mut Context<Self>) {
+        let is_awaited = |(call, ..): &(Call, _, _)| call.ticket == receipt.ticket;
+        if !self.offloaded.get(&receipt.device).is_some_and(is_awaited) {
+            return;
+        }
+        let Some((call, model, order)) = self.offloaded.remove(&receipt.device) else { return };
+        let cpu = self.setup.fleet.edge_cpu(cx.index()).at_most(order.term(|terms| terms.cpu_hz));
+        let length = self.setup.length_of(&order);
+        let inputs = Some(Box::new(Inputs { rows: Some(rows), ..Inputs::default() }));
+        let shift = Shift { call, model, order, receipt, length, cpu, inputs };
+        let upload = shift.begin(&self.setup, cx);
+        cx.after(upload.receipt.cost.compute, ToEdge::Upload(upload));
+    }
+
+    fn collect(&mut self, mut upload: Upload, cx: &mut Context<Self>) {
+        let Receipt { ticket, device, is_single, ref mut cost, .. } = upload.receipt;
+        cost.upload = cx.now() - cost.began - cost.download - cost.compute;
+        if is_single {
+            return self.collect_singly(upload, cx);
+        }
+        let Some(round) = self.rounds.get_mut(&ticket) else { return };
+        if !round.awaited.remove(&device) {
+            return;
+        }
+        round.arrived += 1;
+        match round.collect {
+            Collect::Together { .. } => round.fold.push(upload, cx),
+            Collect::Relayed => cx.send(self.setup.cloud, ToCloud::Upload(upload)),
+        }
+        self.close_if_complete(ticket, cx);
+    }
+
+    /// Sends a single update up, unless the aggregator takes updates whole here.
+    fn collect_singly(&mut self, upload: Upload, cx: &mut Context<Self>) {
         let setup = &self.setup;
-        if setup.rule_at() != Some(RuleAt::Edge) {
-            return cx.send(setup.cloud, ToCloud::Update(update));
+        if !setup.folds_whole_at(Tier::Edge) {
+            return cx.send(setup.cloud, ToCloud::Upload(upload));
         }
-        cx.send(setup.cloud, ToCloud::Held(update.ticket));
-        if let Some((newest, buffer)) = &mut self.buffer
-            && let Some(batch) = buffer.add(update, newest, setup, cx)
-        {
-            let cycles = setup.cycles_to_combine(batch.updates.len());
-            let ends = setup.fleet.edge_cpu(cx.index()).run(cycles, cx);
-            cx.after(ends, ToEdge::Combined(batch));
+        let Some(Batching { newest, buffer, taken, schedule }) = &mut self.batching else { return };
+        let receipt = upload.receipt;
+        let latest = taken.entry(receipt.device).or_default();
+        if receipt.ticket <= *latest {
+            return;
+        }
+        *latest = receipt.ticket;
+        let dropped = if setup.is_too_stale(receipt.version, newest.version) {
+            Some(receipt.outcome(Fate::Stale, newest.version))
+        } else {
+            buffer.add(upload, newest.version)
+        };
+        cx.send(setup.cloud, ToCloud::Held(receipt.ticket, dropped.map(Box::new)));
+        let standing = Standing::of_gatherer(newest.version, buffer.len());
+        if buffer.len() > 0 && setup.strategies.schedule.closes(schedule, &standing) {
+            let ends = setup.fleet.edge_cpu(cx.index()).run(setup.cycles_to_fold(buffer.len()), cx);
+            let batch = cx.compute(Fold::new(buffer.take(), Yardstick::of(newest), setup));
+            cx.after(ends, ToEdge::Batch(batch));
         }
     }
 
-    fn close_if_complete(&mut self, cx: &mut Context<Self>) {
-        if self
-            .round
-            .as_ref()
-            .is_some_and(|round| round.awaited.is_empty() || round.receipts.len() >= round.enough)
-        {
-            self.close(cx);
+    fn close_if_complete(&mut self, ticket: Ticket, cx: &mut Context<Self>) {
+        let Some(round) = self.rounds.get(&ticket) else { return };
+        let has_enough =
+            matches!(round.collect, Collect::Together { enough } if round.arrived >= enough);
+        if round.awaited.is_empty() || has_enough {
+            cx.cancel_timer(EdgeTimer::Deadline(ticket));
+            self.close(ticket, cx);
         }
     }
 
-    fn close(&mut self, cx: &mut Context<Self>) {
-        let Some(Round { ticket, version, receipts, sum, earlier, .. }) = self.round.take() else {
+    fn close(&mut self, ticket: Ticket, cx: &mut Context<Self>) {
+        let Some(Round { version, arrived, collect, fold, .. }) = self.rounds.remove(&ticket)
+        else {
             return;
         };
-        if self.setup.rule_at() == Some(RuleAt::Cloud) {
-            let aggregate =
-                Aggregate { ticket, version, receipts, sum: None, forwarded: sum.terms };
-            return cx.send(self.setup.cloud, ToCloud::Aggregate(aggregate));
+        let setup = &self.setup;
+        if arrived == 0 || collect == Collect::Relayed || setup.folds_whole_at(Tier::Cloud) {
+            let answer = Answer { ticket, folded: None, whole: fold.into_uploads() };
+            return cx.send(setup.cloud, ToCloud::Answer(answer));
         }
-        let sum = (!receipts.is_empty()).then(|| cx.compute(Sum { earlier, ..sum }));
-        let ends = self
-            .setup
-            .fleet
-            .edge_cpu(cx.index())
-            .run(self.setup.cycles_to_combine(receipts.len()), cx);
-        cx.after(
-            ends,
-            ToEdge::Summed(Aggregate { ticket, version, receipts, sum, forwarded: Vec::new() }),
-        );
+        let ends = setup.fleet.edge_cpu(cx.index()).run(setup.cycles_to_fold(arrived as usize), cx);
+        let answer = Answer { ticket, folded: Some(cx.compute(fold)), whole: Vec::new() };
+        cx.after(ends, ToEdge::Folded(answer, version));
     }
 
-    fn commit(&mut self, aggregate: Aggregate, cx: &mut Context<Self>) {
-        match self
-            .setup
-            .edge_ledger
-            .and_then(|ledger| Some((ledger, commit::of_aggregate(&aggregate, &self.setup.task)?)))
-        {
-            Some((ledger, transaction)) => {
-                ledger.submit(transaction.clone(), cx);
-                self.committing = Some((transaction, aggregate));
-            }
-            None => cx.send(self.setup.cloud, ToCloud::Aggregate(aggregate)),
-        }
+    fn commit(&mut self, answer: Answer, version: u64, cx: &mut Context<Self>) {
+        let Some((ledger, folded)) = self.setup.edge_ledger.zip(answer.folded.as_ref()) else {
+            return cx.send(self.setup.cloud, ToCloud::Answer(answer));
+        };
+        let transaction = commit::of_aggregate(version, folded.get(), &self.setup.task);
+        ledger.submit(transaction.clone(), cx);
+        self.committing.push((transaction, answer));
     }
 }

@@ -1,4 +1,4 @@
-//! Scoring the global model on the test rows, which takes no virtual time.
+//! Scoring the global model, which takes no virtual time.
 
 use std::ops::Range;
 
@@ -6,46 +6,98 @@ use edgetwin_learn::nn::{self, Evaluation};
 use edgetwin_runtime::{Deferred, Fixed, Job, Metric, Shared};
 use serde::{Deserialize, Serialize};
 
-use super::metrics::{ACCURACY, LOSS};
+use super::metrics::{ACCURACY, LOSS, ROUNDS, UPDATES, VALIDATION_ACCURACY, VALIDATION_LOSS};
 use super::setup::Setup;
 
 /// About half a millisecond of work.
 const OPERATIONS_PER_JOB: u64 = 20_000_000;
 
+/// The rows on which a model is scored.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Rows {
+    Test,
+    Validation,
+    /// Each device's test rows, apart.
+    OfDevices,
+}
+
+/// Scores a range of rows as one, or each of a range of devices.
 #[derive(Serialize, Deserialize)]
 pub struct Scoring {
     setup: Fixed<Setup>,
     parameters: Shared<Vec<f32>>,
-    rows: Range<usize>,
+    rows: Rows,
+    range: Range<usize>,
 }
 
 impl Job for Scoring {
-    type Output = Evaluation;
+    type Output = Vec<Evaluation>;
 
-    fn run(&self) -> Evaluation {
+    fn run(&self) -> Vec<Evaluation> {
         let task = &self.setup.task;
-        nn::evaluate(
-            &*task.model,
-            &self.parameters,
-            &task.data.test,
-            &Vec::from_iter(self.rows.clone().map(|row| row as u32)),
-        )
+        let range = self.range.clone();
+        let score = |data, rows: &[u32]| nn::evaluate(&*task.model, &self.parameters, data, rows);
+        match self.rows {
+            Rows::Test => {
+                vec![score(&task.data.test, &range.map(|row| row as u32).collect::<Vec<_>>())]
+            }
+            Rows::Validation => vec![score(&task.data.train, &task.shares.validation()[range])],
+            Rows::OfDevices => range
+                .map(|device| score(&task.data.train, &task.shares.test_rows(device)))
+                .collect(),
+        }
     }
 }
 
-/// The metrics of a model, worked out in pieces that `compute` hands to the pool.
-pub fn score(
-    setup: &Fixed<Setup>,
-    parameters: &Shared<Vec<f32>>,
-    compute: impl FnMut(Scoring) -> Deferred<Scoring>,
-) -> Vec<(Metric, f64)> {
-    let test = &setup.task.data.test;
-    let step = (OPERATIONS_PER_JOB / setup.task.model.operations().max(1)).max(120) as usize;
-    let pieces = (0..test.len()).step_by(step).map(|first| first..test.len().min(first + step));
-    let jobs =
-        pieces.map(|rows| Scoring { setup: setup.clone(), parameters: parameters.clone(), rows });
-    let mut total = Evaluation::default();
-    jobs.map(compute).collect::<Vec<_>>().iter().for_each(|piece| total += piece.get());
-    let accuracy = test.labels().map(|_| (ACCURACY, total.accuracy()));
-    accuracy.into_iter().chain([(LOSS, total.loss())]).collect()
+/// A model that is being scored, in pieces that `compute` hands to the pool.
+pub struct Scorer<'a, C> {
+    pub setup: &'a Fixed<Setup>,
+    pub parameters: &'a Shared<Vec<f32>>,
+    pub compute: C,
+}
+
+impl<C: FnMut(Scoring) -> Deferred<Scoring>> Scorer<'_, C> {
+    /// The scores on the test rows, and the records of this evaluation in the order to log them.
+    pub fn evaluate(mut self) -> (Evaluation, Vec<(Metric, f64)>) {
+        let task = &self.setup.task;
+        let test = self.begin(Rows::Test, task.data.test.len(), 1);
+        let validation = self.begin(Rows::Validation, task.shares.validation().len(), 1);
+        // Adding nothing logs the running totals beside the scores.
+        let mut records = vec![(ROUNDS.logged(true), 0.0), (UPDATES.logged(true), 0.0)];
+        let mut add = |pieces: &[Deferred<Scoring>], accuracy: Metric, loss: Metric| {
+            let mut total = Evaluation::default();
+            pieces.iter().flat_map(Deferred::get).for_each(|piece| total += piece);
+            if total.rows() > 0 {
+                records.extend(task.data.test.labels().map(|_| (accuracy, total.accuracy())));
+                records.push((loss, total.loss()));
+            }
+            total
+        };
+        add(&validation, VALIDATION_ACCURACY, VALIDATION_LOSS);
+        let scores = add(&test, ACCURACY, LOSS);
+        (scores, records)
+    }
+
+    /// What `read` makes of each device's scores on its own test rows.
+    pub fn on_each_device<T>(mut self, read: impl Fn(&Evaluation) -> T) -> Vec<T> {
+        let devices = self.setup.devices.count();
+        let rows_each = self.setup.task.shares.test_rows(0).len().max(1);
+        let pieces = self.begin(Rows::OfDevices, devices, rows_each);
+        pieces.into_iter().flat_map(|piece| Vec::from_iter(piece.get().iter().map(&read))).collect()
+    }
+
+    /// Has `count` items of about `rows_each` rows scored.
+    fn begin(&mut self, rows: Rows, count: usize, rows_each: usize) -> Vec<Deferred<Scoring>> {
+        let Scorer { setup, parameters, compute } = self;
+        let rows_per_job = (OPERATIONS_PER_JOB / setup.task.model.operations().max(1)).max(120);
+        let step = (rows_per_job as usize).div_ceil(rows_each);
+        let ranges = (0..count).step_by(step).map(|first| first..count.min(first + step));
+        let job = |range| Scoring {
+            setup: (*setup).clone(),
+            parameters: (*parameters).clone(),
+            rows,
+            range,
+        };
+        ranges.map(job).map(compute).collect()
+    }
 }

@@ -4,14 +4,9 @@ use edgetwin_learn::nn::vector;
 use edgetwin_runtime::{AgentId, Group, Monitor, Time, Violation};
 use serde::{Deserialize, Serialize};
 
-use super::Global;
+use super::facts::Fact;
 use super::messages::Ticket;
-
-/// A model has taken effect, made from the updates of these devices under these tickets.
-pub struct Fact {
-    pub model: Global,
-    pub updates: Vec<(u32, Ticket)>,
-}
+use super::strategy::Outcome;
 
 #[derive(Serialize, Deserialize)]
 pub struct Invariants {
@@ -30,12 +25,8 @@ impl Invariants {
 impl Monitor for Invariants {
     type Fact = Fact;
 
-    fn observe(
-        &mut self,
-        _: Time,
-        _: AgentId,
-        Fact { model, updates }: &Fact,
-    ) -> Result<(), Violation> {
+    fn observe(&mut self, _: Time, _: AgentId, fact: &Fact) -> Result<(), Violation> {
+        let Fact::Applied(model, updates) = fact else { return Ok(()) };
         self.version += 1;
         if model.version != self.version {
             let detail =
@@ -51,7 +42,7 @@ impl Monitor for Invariants {
                 format!("version {} is not", model.version),
             ));
         }
-        for &(device, ticket) in updates {
+        for &Outcome { device, ticket, .. } in updates {
             if std::mem::replace(&mut self.counted[device as usize], ticket) >= ticket {
                 let detail = format!(
                     "the answer to request {ticket} counted again in version {}",

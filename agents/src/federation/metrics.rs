@@ -2,6 +2,8 @@
 
 use edgetwin_runtime::Metric;
 
+use super::setup::Setup;
+
 pub const ACCURACY: Metric =
     Metric::last("federation.accuracy", "The global model's accuracy on the test rows.")
         .share()
@@ -11,9 +13,32 @@ pub const LOSS: Metric = Metric::last(
     "The global model's mean loss on the test rows: cross-entropy, or the squared error of a regression's scaled target.",
 )
 .headline();
+pub const VALIDATION_ACCURACY: Metric = Metric::last(
+    "federation.validation_accuracy",
+    "The global model's accuracy on the rows of `data.validation_share`.",
+)
+.share();
+pub const VALIDATION_LOSS: Metric =
+    Metric::last("federation.validation_loss", "The global model's mean loss on those rows.");
+pub const DEVICE_ACCURACY: Metric = last_share(
+    "federation.device_accuracy",
+    "The mean, over the devices that train, of the last model's accuracy on their own test rows.",
+);
+pub const DEVICE_ACCURACY_SPREAD: Metric =
+    last_share("federation.device_accuracy_spread", "The standard deviation of those accuracies.");
+pub const WORST_DEVICE_ACCURACY: Metric =
+    last_share("federation.worst_device_accuracy", "The mean of the lowest tenth of them.");
+pub const HELD_OUT_ACCURACY: Metric = last_share(
+    "federation.held_out_accuracy",
+    "The mean, over the held-out devices, of the last model's accuracy on their rows.",
+);
+pub const WORST_CLASS_ACCURACY: Metric = last_share(
+    "federation.worst_class_accuracy",
+    "The last model's accuracy on the class of test rows where it is lowest.",
+);
 pub const TRAINING_LOSS: Metric = Metric::last(
     "federation.training_loss",
-    "The mean loss that devices met while making the latest model.",
+    "The mean loss that honest devices met while making the latest model, weighted by their rows.",
 );
 pub const ROUNDS: Metric = Metric::sum("federation.rounds", "New global models.").headline();
 pub const UPDATES: Metric = Metric::sum("federation.updates", "Device updates applied.").headline();
@@ -21,7 +46,7 @@ pub const REJECTED: Metric =
     Metric::sum("federation.rejected", "Updates rejected as not finite or absurdly large.");
 pub const MISSED: Metric = Metric::sum(
     "federation.missed",
-    "Updates that were asked for and came too late, too stale or never.",
+    "Updates that were asked for and came too late, too stale, after their round had enough, or never.",
 );
 pub const SKIPPED: Metric =
     Metric::sum("federation.skipped", "Rounds that kept the model, having no update to apply.");
@@ -35,10 +60,14 @@ pub const ENERGY: Metric = Metric::last(
     "federation.energy_j",
     "The same as `devices.energy_j`, logged at each evaluation.",
 );
+pub const UPLINK_BYTES: Metric = Metric::last(
+    "federation.uplink_bytes",
+    "The bytes that all devices have sent, logged at each evaluation.",
+);
 
 pub const POISONED: Metric = Metric::sum(
     "federation.poisoned",
-    "Poisoned updates that passed screening and reached the aggregation rule.",
+    "Poisoned updates that passed screening and reached the aggregator.",
 );
 pub const UNUSED: Metric = Metric::sum(
     "federation.unused",
@@ -57,6 +86,13 @@ pub const EPSILON: Metric = Metric::last(
 pub const ALL: &[Metric] = &[
     ACCURACY,
     LOSS,
+    VALIDATION_ACCURACY,
+    VALIDATION_LOSS,
+    DEVICE_ACCURACY,
+    DEVICE_ACCURACY_SPREAD,
+    WORST_DEVICE_ACCURACY,
+    HELD_OUT_ACCURACY,
+    WORST_CLASS_ACCURACY,
     TRAINING_LOSS,
     ROUNDS,
     UPDATES,
@@ -66,8 +102,33 @@ pub const ALL: &[Metric] = &[
     STALENESS,
     MOVED,
     ENERGY,
+    UPLINK_BYTES,
     POISONED,
     UNUSED,
     SUPERSEDED,
     EPSILON,
 ];
+
+const fn last_share(name: &'static str, about: &'static str) -> Metric {
+    Metric::last(name, about).share().at_end()
+}
+
+/// The metrics that this run does not record as it goes, each with how to have it recorded.
+pub fn unmeasured(setup: &Setup) -> impl Iterator<Item = (Metric, &'static str)> {
+    let is_scored = setup.settings.evaluate_every != Some(0);
+    let has_classes = setup.task.data.test.labels().is_some();
+    let validates = !setup.task.shares.validation().is_empty();
+    let is_whole = setup.whole.is_some();
+    let scores = &[ACCURACY, LOSS, VALIDATION_ACCURACY, VALIDATION_LOSS];
+    let needs: [(&[Metric], bool, &str); 7] = [
+        (&[ACCURACY, VALIDATION_ACCURACY], has_classes, "a regression has only a loss"),
+        (&[VALIDATION_ACCURACY, VALIDATION_LOSS], validates, "set data.validation_share"),
+        (scores, is_scored, "set federation.evaluate_every above 0"),
+        (&[EPSILON], setup.settings.has_noise(), "set federation.privacy, with some noise"),
+        (&[POISONED], setup.attacked, "add a `poison` fault"),
+        (&[UNUSED], is_whole, "set federation.rule"),
+        (&[SUPERSEDED], is_whole && !setup.has_rounds, "set federation.rule in buffered mode"),
+    ];
+    let unmet = needs.into_iter().filter(|(_, is_met, _)| !is_met);
+    unmet.flat_map(|(metrics, _, help)| metrics.iter().map(move |&metric| (metric, help)))
+}

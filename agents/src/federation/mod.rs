@@ -1,45 +1,51 @@
 //! Federated learning by messages between devices, edge servers and the cloud.
 //!
-//! The cloud owns the model's version, the buffer and the choice of participants. Edge servers pass
-//! models down; going up, they sum a synchronous round's updates and forward asynchronous ones. A
-//! robust rule needs updates whole, so they are kept wherever it runs, and forwarded until there.
+//! A method is four strategies. A [`Schedule`] says when to ask for updates and when they make a
+//! model, a [`Selector`] says whom to ask, a [`Trainer`] makes each device's update, and an
+//! [`Aggregator`] folds updates into the next model. The agents do the rest: delivery, deadlines,
+//! commits and recovery. The built-in methods use the same traits as a program's own, which it
+//! registers as a [`NamedSelector`], a [`NamedTrainer`] and so on.
 
+mod attacks;
 mod buffer;
 mod build;
 mod cloud;
 mod colluder;
 mod commit;
-mod defence;
 mod device;
 mod edge;
 mod evaluation;
+mod facts;
 pub(crate) mod file;
-mod finish;
+mod fold;
+mod inflow;
 mod invariants;
+mod local;
 mod memory;
-mod merge;
 mod messages;
+mod methods;
 mod metrics;
 mod model;
-pub(crate) mod plan;
-mod privacy;
-mod rounds;
-mod selection;
+mod recorder;
+mod report;
 mod settings;
 mod setup;
-mod soundness;
-mod sum;
+mod strategies;
+mod strategy;
 pub(crate) mod task;
+mod timeouts;
 mod training;
 
-pub use defence::NamedRule;
+pub(crate) use build::keeps_rounds;
 use edgetwin_runtime::{Address, Shared};
 pub use file::model_digest;
+pub use methods::NamedRule;
 pub use model::CustomModel;
 use model::ModelSettings;
-pub use rounds::rounds_csv;
+pub use report::rounds_csv;
 use serde::{Deserialize, Serialize};
-pub(crate) use settings::{Mode, Settings};
+pub(crate) use settings::Settings;
+pub use strategy::*;
 
 use crate::scenario::{Family, Section};
 

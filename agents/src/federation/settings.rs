@@ -1,11 +1,13 @@
 //! The `[federation]` section.
 
-use edgetwin_learn::aggregate::{Compression, Discount, Mechanism, ServerKind};
+use std::collections::BTreeMap;
+
+use edgetwin_learn::aggregate::{Compression, Discount, ServerKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::defence::{MEAN, RuleAt};
-use super::privacy::{NoiseAt, Privacy};
+use super::methods::{FEDAVG, MEAN, Privacy, RANDOM};
+use super::strategy::Tier;
 use crate::scenario::quantity::Duration;
 
 /// When updates change the global model.
@@ -26,15 +28,33 @@ pub enum Mode {
 pub struct Settings {
     /// When updates change the global model.
     pub mode: Mode,
+    /// A schedule that the program has registered, in place of `mode`.
+    pub schedule: Option<String>,
+    /// Who is asked: "random", or a selector that the program has registered.
+    pub selector: String,
+    /// How devices train and how the model moves: "fedavg", "scaffold", or a method that the program has registered.
+    pub method: String,
+    /// A trainer that the program has registered.
+    pub trainer: Option<String>,
+    /// An aggregator that the program has registered.
+    pub aggregator: Option<String>,
+    /// Numbers for those strategies, by name.
+    pub options: BTreeMap<String, f64>,
     /// How many devices train in a round, or at a time, across the fleet; every device if omitted.
     #[schemars(range(min = 1))]
     pub participants: Option<usize>,
-    /// In sync mode, this share more devices are invited, and each edge server drops its slowest.
+    /// In sync mode, this share more devices are invited, and a round ends when `participants` have
+    /// answered. Without `participants`, all are invited and the slowest make up that share.
     #[schemars(range(min = 0, max = 10))]
     pub over_selection: f64,
     /// How long to wait for a device's update. If omitted: four times what the slowest device should
     /// need and at least 10 s, doubling up to eight times that while nothing arrives.
     pub deadline: Option<Duration>,
+    /// Whether a device that cannot finish by the deadline takes the steps that fit, and sends those.
+    pub partial_updates: bool,
+    /// How often an idle device says that it is there; only those that have are asked. If omitted:
+    /// every five deadlines when devices come and go or have batteries, and otherwise never.
+    pub check_in: Option<Duration>,
     /// In buffered mode, the arrivals that make a new model.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub buffer: usize,
@@ -49,7 +69,7 @@ pub struct Settings {
     /// or a rule that the program has registered.
     pub rule: String,
     /// Where a rule other than the mean runs.
-    pub rule_at: RuleAt,
+    pub rule_at: Tier,
     /// The attackers that such a rule is set to withstand wherever it runs. If omitted: a fifth of
     /// its inputs, or as many as it can, and at least one.
     #[schemars(range(max = 10_000_000))]
@@ -60,71 +80,67 @@ pub struct Settings {
     /// that default shrinks, so that an update from each participant moves the model no further than a synchronous round.
     #[schemars(range(max = 1000), extend("exclusiveMinimum" = 0))]
     pub server_rate: Option<f64>,
+    /// That optimiser's momentum; if omitted, none for "sgd" and 0.9 for the others.
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    pub server_momentum: Option<f64>,
     /// FedProx's mu: how strongly local training is pulled back to the model that it began with.
     #[schemars(range(min = 0, max = 1000))]
     pub proximal: f64,
-    /// Whether SCAFFOLD's control variates correct each device's drift, which doubles the traffic.
+    /// The same as `method = "scaffold"`.
     pub scaffold: bool,
     /// How devices shrink their updates.
     pub compression: Compression,
     /// Differential privacy; none if omitted.
     pub privacy: Option<Privacy>,
-    /// The model is scored on the test rows every this many rounds; with 0, only at the end.
-    pub evaluate_every: u64,
+    /// Every this many models, one is scored; with 0, only the last is. If omitted: after each round,
+    /// or without rounds after an update for each participant.
+    pub evaluate_every: Option<u64>,
+    /// Whether `updates.csv` and `devices.csv` are written even with more than 100,000 rows.
+    pub long_tables: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Settings {
             mode: Mode::Sync,
+            schedule: None,
+            selector: RANDOM.to_owned(),
+            method: FEDAVG.to_owned(),
+            trainer: None,
+            aggregator: None,
+            options: BTreeMap::new(),
             participants: None,
             over_selection: 0.0,
             deadline: None,
+            partial_updates: false,
+            check_in: None,
             buffer: 10,
             mixing: 0.6,
             discount: Discount::Polynomial(0.5),
             max_staleness: None,
             rule: MEAN.to_owned(),
-            rule_at: RuleAt::Cloud,
+            rule_at: Tier::Cloud,
             tolerate: None,
             server_optimiser: ServerKind::Sgd,
             server_rate: None,
+            server_momentum: None,
             proximal: 0.0,
             scaffold: false,
             compression: Compression::default(),
             privacy: None,
-            evaluate_every: 1,
+            evaluate_every: None,
+            long_tables: false,
         }
     }
 }
 
 impl Settings {
-    /// The server optimiser's step size, with this many devices at work.
-    pub(super) fn server_rate(&self, participants: usize) -> f32 {
-        // While one device trains, the others fill the buffer this many times.
-        let steps = participants as f32 / self.buffer as f32;
-        let damping = match self.mode {
-            Mode::Buffered => (steps * self.discount.factor(steps as u64)).recip().min(1.0),
-            Mode::Sync | Mode::Async => 1.0,
-        };
-        self.server_rate.map_or(self.server_optimiser.default_rate() * damping, |rate| rate as f32)
+    pub(super) fn schedule_name(&self) -> String {
+        self.schedule.clone().unwrap_or_else(|| format!("{:?}", self.mode).to_lowercase())
     }
 
-    pub(super) fn is_too_stale(&self, staleness: u64) -> bool {
-        self.max_staleness.is_some_and(|most| staleness > most)
-    }
-
-    pub(super) fn central_privacy(&self) -> Option<Mechanism> {
-        self.privacy.filter(|privacy| privacy.at == NoiseAt::Cloud).map(Privacy::mechanism)
-    }
-
-    /// Whether a device's update depends on its earlier ones.
-    pub(super) fn devices_remember(&self) -> bool {
-        self.scaffold || self.compression.top_k.is_some()
-    }
-
-    /// The vectors of the model's size in one update, with those that the device keeps.
-    pub(super) fn vectors_in_an_update(&self) -> u64 {
-        1 + 2 * u64::from(self.scaffold) + u64::from(self.compression.top_k.is_some())
+    /// Whether the run is private, and so has an epsilon.
+    pub(super) fn has_noise(&self) -> bool {
+        self.privacy.is_some_and(Privacy::has_noise)
     }
 }

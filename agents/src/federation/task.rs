@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use edgetwin_learn::aggregate::Compression;
-use edgetwin_learn::data::{self, Column, Partition, Shares, Source, Split};
-use edgetwin_learn::nn::{Model, OptimiserKind};
+use edgetwin_learn::data::{self, Column, Dealing, Partition, Shares, Source, Split};
+use edgetwin_learn::nn::Model;
+use edgetwin_runtime::random;
+use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::local::{Count, Training};
+use super::strategy::Length;
 use super::{ModelSettings, Settings};
 use crate::fleet::{Fleet, NaturalCount};
 use crate::scenario::{Family, Problem, Section, Stage};
@@ -40,38 +44,15 @@ pub struct Data {
     /// Each device draws this many rows, which are reused when the fleet outnumbers them.
     #[schemars(range(min = 1))]
     pub samples_per_device: Option<usize>,
-}
-
-/// Local training on each device.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Training {
-    /// Passes over the device's rows.
-    #[schemars(range(min = 1, max = 100_000))]
-    pub epochs: usize,
-    /// Rows in a step.
-    #[schemars(range(min = 1, max = 1_000_000))]
-    pub batch: usize,
-    /// The step size.
-    #[schemars(extend("exclusiveMinimum" = 0))]
-    pub learning_rate: f64,
-    /// The update rule, whose state starts afresh for each update.
-    pub optimiser: OptimiserKind,
-    /// The CPU cycles that one row costs in one epoch; six for each of the model's multiply-adds if omitted.
-    #[schemars(range(min = 0, max = 1e15))]
-    pub cycles_per_sample: Option<f64>,
-}
-
-impl Default for Training {
-    fn default() -> Self {
-        Training {
-            epochs: 1,
-            batch: 10,
-            learning_rate: 0.05,
-            optimiser: OptimiserKind::Sgd,
-            cycles_per_sample: None,
-        }
-    }
+    /// The share of the training rows that no device gets, and on which the cloud validates each model that it scores.
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    pub validation_share: f64,
+    /// The share of each device's rows on which it tests the last model, and never trains.
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    pub device_test_share: f64,
+    /// The share of the devices that never train, and test the last model on all their rows.
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    pub held_out_share: f64,
 }
 
 /// Data and a model. A family that provides one has the federation train it, in place of `[data]` and `[model]`.
@@ -94,6 +75,9 @@ pub struct Task {
     pub shares: Arc<Shares>,
     /// How devices train.
     pub training: Training,
+    /// Whether any device has test rows of its own.
+    pub tests_on_devices: bool,
+    seed: u64,
     compression: Compression,
 }
 
@@ -113,35 +97,49 @@ impl Task {
         };
         data.warnings.iter().for_each(|warning| stage.warn(warning));
         let devices = Fleet::of(stage).devices.count();
-        let shares = settings.partition.assign(
-            &data,
-            edgetwin_learn::data::Dealing {
-                devices,
-                samples_per_device: settings.samples_per_device,
-                ..Default::default()
-            },
-            stage.cast.seed(),
-        );
+        let Data {
+            samples_per_device, validation_share, device_test_share, held_out_share, ..
+        } = *settings;
+        let dealing = Dealing {
+            devices,
+            samples_per_device,
+            validation_share,
+            device_test_share,
+            held_out_share,
+        };
+        let seed = stage.cast.seed();
+        let shares = settings.partition.assign(&data, dealing, seed);
         let shares =
             Arc::new(shares.map_err(|error| Problem::new(format!("data.{}", error.key), error))?);
+        let training: Training = *stage.settings();
+        training.check()?;
         let task = Task {
             data,
             model,
             shares,
-            training: *stage.settings(),
+            training,
+            tests_on_devices: device_test_share > 0.0 || held_out_share > 0.0,
+            seed,
             compression: stage.settings::<Settings>().compression,
         };
         stage.provide(task.clone());
         Ok(task)
     }
 
-    /// The cycles that training on one row takes, over all epochs.
-    pub fn cycles_per_sample(&self) -> f64 {
-        let once = self
-            .training
-            .cycles_per_sample
-            .unwrap_or(CYCLES_PER_OPERATION * self.model.operations() as f64);
-        once * self.training.epochs as f64
+    /// The cycles that plain training takes for each row that it visits.
+    pub fn cycles_per_row(&self) -> f64 {
+        let usual = CYCLES_PER_OPERATION * self.model.operations() as f64;
+        self.training.cycles_per_sample.unwrap_or(usual)
+    }
+
+    /// How long a device trains, unless its order says.
+    pub fn length(&self, device: u32) -> Length {
+        self.training.length(|Count { least, most }| {
+            if least == most {
+                return most;
+            }
+            random::stream(self.seed, "local work", device.into()).random_range(least..=most)
+        })
     }
 
     /// The size of the model, and of an uncompressed update.

@@ -59,6 +59,11 @@ impl Cpu {
         cx.work(Time::from_secs(cycles / self.hz), self.watts())
     }
 
+    /// This CPU, held down to `hz` if that is given and is below its own.
+    pub(crate) fn at_most(self, hz: Option<f64>) -> Self {
+        Cpu { hz: hz.map_or(self.hz, |hz| hz.min(self.hz)), ..self }
+    }
+
     fn watts(self) -> f64 {
         self.kappa * self.hz.powi(3)
     }

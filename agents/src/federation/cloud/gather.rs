@@ -1,244 +1,173 @@
-//! How the cloud gets from the answers to its requests to the next model.
+//! How the cloud gathers updates until its schedule says that they make a model.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use edgetwin_learn::aggregate::ServerOptimiser;
-use edgetwin_learn::nn::vector;
-use edgetwin_runtime::{Context, Job, Shared};
+use edgetwin_runtime::{Context, Deferred, Job};
 use serde::{Deserialize, Serialize};
 
-use super::disk::{Counted, Next};
-use super::{Cloud, Request};
-use crate::federation::buffer::Batch;
-use crate::federation::messages::{Aggregate, Ticket, ToCloud, Update};
-use crate::federation::metrics::{MISSED, REJECTED, SKIPPED, UNUSED};
-use crate::federation::sum::{Sum, Total};
-use crate::federation::{Global, Mode, NAME, merge};
+use super::Cloud;
+use crate::federation::Global;
+use crate::federation::buffer::Buffer;
+use crate::federation::fold::{Fold, Folded, Yardstick};
+use crate::federation::messages::Upload;
+use crate::federation::strategy::{Fate, Outcome, Tier};
 
 /// The updates that will make the next model.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Gathered {
-    total: Total,
-    counted: Vec<Counted>,
+pub struct Gathered {
+    /// Those that are folded. It lists none that screening has rejected.
+    pub folded: Folded,
+    /// Those that the aggregator will take whole.
+    pub buffer: Buffer,
+    /// How many more came, in batches, than could be used.
+    wasted: usize,
+    /// The work of folding them, which the CPU does when they make a model.
+    pub cycles: f64,
 }
 
-/// Something that came in async or buffered mode, and waits its turn.
+impl Gathered {
+    pub fn len(&self) -> usize {
+        self.folded.outcomes.len() + self.buffer.len() + self.wasted
+    }
+}
+
+/// Something that has come, and waits its turn.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Arrival {
-    /// With the model that it was trained from.
-    Update(Update, Global),
-    Batch(Batch),
+pub enum Arrival {
+    /// One update, with the model that it was trained from.
+    Single(Upload, Global),
+    Round(Harvest),
+    /// Single updates that an edge server has folded.
+    Batch(Deferred<Fold>),
+}
+
+/// What a round has brought.
+#[derive(Serialize, Deserialize)]
+pub struct Harvest {
+    pub model: Global,
+    /// By edge server, so that the order of arrival does not change the sum.
+    pub folded: BTreeMap<u32, Deferred<Fold>>,
+    pub uploads: Vec<Upload>,
 }
 
 impl Cloud {
-    pub(super) fn take_aggregate(
-        &mut self,
-        edge: u32,
-        aggregate: Aggregate,
-        cx: &mut Context<Self>,
-    ) {
-        let ticket = aggregate.ticket;
-        let Some(request) = self.requests.get_mut(&ticket) else { return };
-        let Some(asked) = request.awaited.remove(&edge) else { return };
-        cx.record(MISSED, (asked.len() - aggregate.receipts.len()) as f64);
-        request.answers.insert(edge, aggregate);
-        if request.awaited.is_empty()
-            && let Some(request) = self.requests.remove(&ticket)
-        {
-            self.close_round(ticket, request, cx);
-        }
-    }
-
-    pub(super) fn close_round(&mut self, ticket: Ticket, request: Request, cx: &mut Context<Self>) {
-        let counted = |receipt| Counted { ticket, receipt, staleness: 0 };
-        let (mut cycles, mut terms, mut forwarded) = (0.0, Vec::new(), Vec::new());
-        for answer in request.answers.into_values() {
-            let updates = answer.receipts.into_iter().map(counted);
-            if let Some(sum) = answer.sum {
-                cycles += self.setup.cycles_to_add(1);
-                self.gather(sum.get(), updates, cx);
-            } else {
-                terms.extend(answer.forwarded);
-                forwarded.extend(updates);
+    pub(super) fn gather(&mut self, arrival: Arrival, cx: &mut Context<Self>) {
+        let base = match arrival {
+            Arrival::Single(upload, base) => {
+                self.release(upload.receipt.device, cx);
+                self.gather_uploads([upload], &base, cx);
+                base
             }
-        }
-        if !terms.is_empty() {
-            cycles += self.setup.cycles_to_combine(terms.len());
-            self.gather(
-                &Sum::of(terms, &request.model.parameters, &self.setup).run(),
-                forwarded,
-                cx,
-            );
-        }
-        if self.gathered.counted.is_empty() {
-            cx.record(SKIPPED, 1.0);
-            self.too_few = Some(self.gathered.total.unused.len()).filter(|&unused| unused > 0);
-            self.gathered = Gathered::default();
-            self.lengthen_deadline();
-            return self.go_on(cx);
-        }
-        self.merge(&[], cycles, cx);
-    }
-
-    pub(super) fn take_update(&mut self, update: Update, cx: &mut Context<Self>) {
-        if let Some(request) = self.requests.remove(&update.ticket) {
-            self.arrivals.push_back(Arrival::Update(update, request.model));
-            self.apply_arrivals(cx);
-        }
-    }
-
-    /// Devices go on training while their batches wait, so the oldest makes way once there is one
-    /// for every device at work.
-    pub(super) fn take_batch(&mut self, batch: Batch, cx: &mut Context<Self>) {
-        let is_full = self.arrivals.len() >= self.setup.participants;
-        if let Some(Arrival::Batch(oldest)) = self.arrivals.pop_front_if(|_| is_full) {
-            cx.record(MISSED, oldest.updates.len() as f64);
-        }
-        self.arrivals.push_back(Arrival::Batch(batch));
-        self.apply_arrivals(cx);
-    }
-
-    pub(super) fn apply_arrivals(&mut self, cx: &mut Context<Self>) {
-        while cx.disk().next.is_none() && !cx.disk().done(&self.setup) {
-            match self.arrivals.pop_front() {
-                Some(Arrival::Update(update, _)) if self.setup.defence.is_some() => {
-                    self.hold(update, cx)
-                }
-                Some(Arrival::Update(update, base)) => self.add(update, &base, cx),
-                Some(Arrival::Batch(batch)) => {
-                    self.apply_batch(batch, self.setup.cycles_to_add(1), cx)
-                }
-                None => return,
+            Arrival::Round(Harvest { model, folded, uploads }) => {
+                self.open_rounds -= 1;
+                self.gather_round(folded, uploads, &model, cx);
+                model
             }
-        }
-    }
-
-    /// Adds an update to the running sum, which makes a model once it is large enough.
-    fn add(&mut self, update: Update, base: &Global, cx: &mut Context<Self>) {
-        let (Update { ticket, receipt, delta, .. }, setup) = (update, self.setup.clone());
-        let staleness = cx.disk().model(&setup).version - base.version;
-        if setup.settings.is_too_stale(staleness) {
-            cx.record(MISSED, 1.0);
-        } else {
-            let (weight, mut one) = (merge::weight(&setup.settings, staleness), Total::default());
-            let model_norm = vector::norm(&base.parameters);
-            delta.peek(|delta| one.add_update(delta, receipt.device, weight, model_norm));
-            self.gather(&one, [Counted { ticket, receipt, staleness }], cx);
-        }
-        let buffer =
-            if setup.settings.mode == Mode::Async { 1 } else { setup.settings.buffer as u64 };
-        if self.gathered.total.accepted >= buffer.min(setup.updates - cx.disk().updates) {
-            self.merged.push(receipt.device);
-            self.merge(&base.parameters, setup.cycles_to_add(self.gathered.counted.len()), cx);
-        } else {
-            self.release(receipt.device);
-            self.keep_busy(cx);
-        }
-    }
-
-    /// Keeps an update whole for the robust rule, which makes a model once the buffer is full.
-    fn hold(&mut self, update: Update, cx: &mut Context<Self>) {
-        let (device, model) = (update.receipt.device, cx.disk().model(&self.setup));
-        self.backoff = 0;
-        if let Some(batch) = self.buffer.add(update, &model, &self.setup, cx) {
-            self.apply_batch(batch, self.setup.cycles_to_combine(self.setup.settings.buffer), cx);
-        }
-        if cx.disk().next.is_some() {
-            self.merged.push(device);
-        } else {
-            self.release(device);
-            self.keep_busy(cx);
-        }
-    }
-
-    fn apply_batch(&mut self, Batch { updates, sum }: Batch, cycles: f64, cx: &mut Context<Self>) {
-        // It came twice, or a newer batch overtook it. Its updates cannot be taken apart again.
-        if updates.iter().any(|(ticket, one, _)| *ticket <= cx.disk().last_counted(one.device)) {
-            return;
-        }
-        let now = cx.disk().model(&self.setup).version;
-        let counted =
-            |(ticket, receipt, version)| Counted { ticket, receipt, staleness: now - version };
-        self.gather(sum.get(), updates.into_iter().map(counted), cx);
-        if self.gathered.counted.is_empty() {
-            cx.record(SKIPPED, 1.0);
-            self.gathered = Gathered::default();
-        } else {
-            self.merge(&[], cycles, cx);
-        }
-    }
-
-    /// Adds `total` to what is gathered, with those of `updates` that it holds.
-    fn gather(
-        &mut self,
-        total: &Total,
-        updates: impl IntoIterator<Item = Counted>,
-        cx: &mut Context<Self>,
-    ) {
-        let left_out: BTreeSet<_> = total.rejected.iter().chain(&total.unused).collect();
-        let held = updates.into_iter().filter(|update| !left_out.contains(&update.receipt.device));
-        self.gathered.counted.extend(held);
-        self.gathered.total.add(total);
-        self.backoff = 0;
-        for (metric, devices) in [(REJECTED, &total.rejected), (UNUSED, &total.unused)] {
-            if !devices.is_empty() {
-                cx.record(metric, devices.len() as f64);
+            Arrival::Batch(batch) => {
+                self.gather_batch(&batch, cx);
+                cx.disk().model(&self.setup).clone()
             }
-        }
-        let sound = total.accepted > total.poisoned;
-        self.diverged_in_a_row = if sound { 0 } else { self.diverged_in_a_row + total.diverged };
-        if self.diverged_in_a_row >= self.setup.participants {
-            self.end_in_divergence(cx);
-        }
-    }
-
-    /// An attack that ruins the model is a result; without one, the settings are at fault.
-    fn end_in_divergence(&mut self, cx: &mut Context<Self>) {
-        if !cx.disk().tainted {
-            let detail =
-                "every device's update is infinite or absurdly large; lower training.learning_rate";
-            cx.fail("divergence", detail);
-        } else if !std::mem::replace(&mut cx.sync().ruined, true) {
-            cx.finish(NAME);
-        }
-    }
-
-    /// Works out the next model, which takes the CPU `cycles`.
-    fn merge(&mut self, base: &[f32], cycles: f64, cx: &mut Context<Self>) {
-        let (Gathered { mut total, counted }, setup) =
-            (std::mem::take(&mut self.gathered), self.setup.clone());
-        let (settings, model) = (&setup.settings, cx.disk().model(&setup));
-        if cx.disk().ruined {
-            return;
-        }
-        if let Some(mechanism) = settings.central_privacy() {
-            mechanism.blur(&mut total.values, &mut cx.rng("privacy"));
-            // Dividing by the number that answered would reveal it.
-            total.weight = setup.participants as f64;
-        }
-        let disk = cx.sync();
-        disk.tainted |= total.poisoned > 0;
-        let fresh = || {
-            ServerOptimiser::new(
-                settings.server_optimiser,
-                settings.server_rate(setup.participants),
-            )
         };
-        let optimiser = disk.optimiser.get_or_insert_with(fresh);
-        let parameters = merge::merge(settings, optimiser, &model.parameters, &mut total, base);
-        if disk.tainted && !vector::norm(&parameters).is_finite() {
-            return self.end_in_divergence(cx);
+        let standing = self.standing(cx);
+        if self.setup.strategies.schedule.closes(&mut cx.sync().schedule, &standing) {
+            self.merge(&base, cx);
         }
-        if let Some(control) = disk.control(&setup).filter(|_| !total.control_change.is_empty()) {
-            vector::axpy(1.0 / setup.samples as f32, &total.control_change, control.make_mut());
+    }
+
+    fn gather_round(
+        &mut self,
+        sums: BTreeMap<u32, Deferred<Fold>>,
+        mut uploads: Vec<Upload>,
+        base: &Global,
+        cx: &mut Context<Self>,
+    ) {
+        let setup = self.setup.clone();
+        let version = cx.disk().version();
+        // The edge servers took these updates to be fresh.
+        let schedule = &setup.strategies.schedule;
+        let discount = schedule.discount(version - base.version) / schedule.discount(0);
+        for sum in sums.values() {
+            if setup.is_too_stale(base.version, version) {
+                self.drop_batch(sum, cx);
+            } else {
+                self.gather_folded(sum.get(), discount, 1, cx);
+            }
         }
-        if settings.scaffold || settings.mode == Mode::Buffered && setup.defence.is_some() {
-            disk.counted
-                .extend(counted.iter().map(|update| (update.receipt.device, update.ticket)));
+        if setup.whole.is_some() || uploads.is_empty() || base.version < version {
+            return self.gather_uploads(uploads, base, cx);
         }
-        let model = Global { version: model.version + 1, parameters: Shared::new(parameters) };
-        disk.next = Some(Next { model, counted, poisoned: total.poisoned, loss: total.loss });
-        let ends = setup.fleet.cloud_cpu().run(cycles, cx);
-        cx.after(ends, ToCloud::Merged);
+        uploads.sort_by_key(|upload| upload.receipt.device);
+        let count = uploads.len();
+        let mut fold = Fold::new(Vec::new(), Yardstick::of(base), &setup);
+        uploads.into_iter().for_each(|upload| fold.push(upload, cx));
+        self.gather_folded(&fold.run(), 1.0, count, cx);
+    }
+
+    fn gather_uploads(
+        &mut self,
+        uploads: impl IntoIterator<Item = Upload>,
+        base: &Global,
+        cx: &mut Context<Self>,
+    ) {
+        let setup = self.setup.clone();
+        let version = cx.disk().version();
+        for upload in uploads {
+            self.drought.fruitless = 0;
+            let dropped = if setup.is_too_stale(base.version, version) {
+                Some(upload.receipt.outcome(Fate::Stale, version))
+            } else if setup.folds_whole_at(Tier::Cloud) {
+                self.gathered.buffer.add(upload, version)
+            } else {
+                let Gathered { folded, cycles, .. } = &mut self.gathered;
+                folded.add(&upload, Yardstick::of(cx.disk().model(&setup)), &setup);
+                *cycles += setup.cycles_to_fold(1);
+                folded.outcomes.pop_if(|outcome| outcome.fate != Fate::Applied)
+            };
+            self.drop_updates(Vec::from_iter(dropped), cx);
+        }
+    }
+
+    fn gather_batch(&mut self, batch: &Deferred<Fold>, cx: &mut Context<Self>) {
+        let folded = batch.get();
+        // It came twice, or a newer batch overtook it. Its updates cannot be taken apart again.
+        if folded.outcomes.iter().any(|one| one.ticket <= cx.disk().last_counted(one.device)) {
+            return;
+        }
+        let before = self.gathered.len();
+        self.gather_folded(folded, 1.0, 1, cx);
+        self.gathered.wasted += before + folded.outcomes.len() - self.gathered.len();
+    }
+
+    /// Adds a sum that took `vectors` additions here.
+    fn gather_folded(
+        &mut self,
+        folded: &Folded,
+        discount: f32,
+        vectors: usize,
+        cx: &mut Context<Self>,
+    ) {
+        let gathered = &mut self.gathered;
+        let before = gathered.folded.outcomes.len();
+        gathered.folded.merge(folded, discount);
+        gathered.cycles += (vectors * self.setup.first.parameters.len()) as f64;
+        self.drought.fruitless = 0;
+        self.drop_unusable(before, cx);
+    }
+
+    /// Takes out and settles those of the folded updates from `first` on that did not count.
+    pub(super) fn drop_unusable(&mut self, first: usize, cx: &mut Context<Self>) {
+        let outcomes = &mut self.gathered.folded.outcomes;
+        let dropped: Vec<_> =
+            outcomes.extract_if(first.., |one| one.fate != Fate::Applied).collect();
+        let unused = dropped.iter().filter(|outcome| outcome.fate == Fate::Unused).count();
+        if unused > 0 {
+            self.drought.too_few = Some(unused);
+        }
+        self.drop_updates(dropped, cx);
+    }
+
+    pub(super) fn drop_batch(&self, batch: &Deferred<Fold>, cx: &mut Context<Self>) {
+        let stale = |outcome: &Outcome| Outcome { fate: Fate::Stale, ..outcome.clone() };
+        self.drop_updates(batch.get().outcomes.iter().map(stale).collect(), cx);
     }
 }

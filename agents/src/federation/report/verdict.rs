@@ -1,53 +1,15 @@
-//! The end of a federation: its last evaluation, its model file and its figures.
+//! What the numbers alone might hide.
 
 use edgetwin_learn::data::{Dataset, Targets};
-use edgetwin_runtime::{Fixed, Group, Simulation};
+use edgetwin_runtime::Simulation;
 
-use super::cloud::Cloud;
-use super::metrics::{ACCURACY, LOSS, MISSED, POISONED, TRAINING_LOSS, UNUSED};
-use super::setup::Setup;
-use super::{evaluation, file};
-use crate::figure::{Axis, Figure, Logged};
+use crate::federation::attacks::Attacks;
+use crate::federation::metrics::{ACCURACY, LOSS, MISSED, POISONED, TRAINING_LOSS, UNUSED};
+use crate::federation::setup::Setup;
 use crate::scenario::Results;
 
-pub fn finish(setup: &Fixed<Setup>, cloud: Group, simulation: &Simulation, results: &mut Results) {
-    let (global, every, task) = (
-        simulation.disk::<Cloud>(cloud, 0).model(setup),
-        setup.settings.evaluate_every,
-        &setup.task,
-    );
-    if every == 0
-        || !global.version.is_multiple_of(every)
-        || results.metrics.get(LOSS.name).is_none()
-    {
-        let scores = evaluation::score(setup, &global.parameters, |job| simulation.compute(job));
-        scores.into_iter().for_each(|(metric, value)| results.record(metric, value));
-    }
-    judge(setup, simulation, results);
-    warn_of_defences(setup, simulation.disk::<Cloud>(cloud, 0).ruined, results);
-    if !results.wanted {
-        return;
-    }
-    let weights = file::saved(&*task.model, &global.parameters, &task.data)
-        .with_metadata("edgetwin.version", global.version.to_string());
-    results.file("model.safetensors", weights.to_bytes());
-    if task.data.test.labels().is_some() {
-        let chart = Logged::new(Axis::share("Accuracy")).metric(ACCURACY.name, "test accuracy");
-        results.figure(
-            Figure::new("Federation", "Accuracy", chart)
-                .caption("The global model, scored on the test rows."),
-        );
-    }
-    let chart = Logged::new(Axis::new("Loss", ""))
-        .metric(LOSS.name, "test")
-        .metric(TRAINING_LOSS.name, "training");
-    let caption = "The global model on the test rows, and the devices' models as they trained.";
-    results.figure(Figure::new("Federation", "Loss", chart).caption(caption));
-    super::rounds::report(results);
-}
-
-/// Says what the numbers alone might hide.
-fn judge(setup: &Setup, simulation: &Simulation, results: &mut Results) {
+/// Fails a run that diverged, and warns of one that learned nothing or lost updates unbidden.
+pub fn judge(setup: &Setup, simulation: &Simulation, results: &mut Results) {
     let metric = |metric: edgetwin_runtime::Metric| results.metrics.get(metric.name);
     let (guess_accuracy, guess_loss) = guessing(&setup.task.data.test);
     let learned = match metric(ACCURACY) {
@@ -61,7 +23,7 @@ fn judge(setup: &Setup, simulation: &Simulation, results: &mut Results) {
     let missed = metric(MISSED).unwrap_or(0.0);
     let attacked = metric(POISONED).is_some_and(|updates| updates > 0.0);
 
-    if !learned && !attacked && blew_up && setup.accountant.is_none() {
+    if !learned && !attacked && blew_up && !setup.settings.has_noise() {
         let detail = "the training loss blew up and the model is no better than guessing; lower training.learning_rate";
         results.failure = Some(("divergence", detail.to_owned()));
     } else if !learned && !attacked {
@@ -70,7 +32,8 @@ fn judge(setup: &Setup, simulation: &Simulation, results: &mut Results) {
     let settings = &setup.settings;
     let meant = settings.deadline.is_some()
         || settings.max_staleness.is_some()
-        || settings.over_selection > 0.0;
+        || settings.over_selection > 0.0
+        || setup.availability.varies();
     if missed > 0.0 && !meant && simulation.faults().is_empty() {
         results.warnings.push(format!(
             "{missed} updates did not arrive within the default federation.deadline"
@@ -78,20 +41,21 @@ fn judge(setup: &Setup, simulation: &Simulation, results: &mut Results) {
     }
 }
 
-fn warn_of_defences(setup: &Setup, ruined: bool, results: &mut Results) {
-    if ruined {
+pub fn warn_of_defences(setup: &Setup, simulation: &Simulation, results: &mut Results) {
+    if simulation.monitor::<Attacks>().is_ruined {
         results.warnings.push(
             "the attack left a model that cannot be trained, so the federation ended early"
                 .to_owned(),
         );
     }
-    if let Some(defence) = &setup.defence
+    if let Some(whole) = setup.whole
         && let Some(unused) = results.metrics.get(UNUSED.name).filter(|&unused| unused > 0.0)
     {
-        let (name, least) = (defence.name, defence.minimum(defence.attackers));
+        let name = &setup.strategies.name;
+        let least = whole.fewest;
         results.warnings.push(format!("{unused} updates went unused, as fewer than the {least} that `{name}` needs came together"));
     }
-    if setup.settings.privacy.is_some() && setup.accountant.is_none() {
+    if setup.settings.privacy.is_some() && !setup.settings.has_noise() {
         results.warnings.push("with no noise, updates are clipped but not private".to_owned());
     }
 }

@@ -1,0 +1,29 @@
+//! FedProx (Li et al. 2020): local training is pulled back to the global model.
+
+use edgetwin_runtime::{Erased, Stream};
+
+use crate::federation::strategy::{AnyTrainer, Trainer, Update, Work};
+
+pub struct Proximal {
+    pub inner: AnyTrainer,
+    /// The paper's mu.
+    pub pull: f32,
+}
+
+impl Trainer for Proximal {
+    type State = Erased;
+
+    fn train(&self, state: &mut Erased, work: Work, rng: &mut Stream) -> Update {
+        let global = work.parameters;
+        let pull_back = |gradient: &mut [f32], parameters: &[f32]| {
+            for ((slope, parameter), anchor) in gradient.iter_mut().zip(parameters).zip(global) {
+                *slope += self.pull * (parameter - anchor);
+            }
+        };
+        self.inner.train(state, work.corrected(&pull_back), rng)
+    }
+
+    fn template(&self, parameters: usize) -> Option<Update> {
+        self.inner.template(parameters)
+    }
+}

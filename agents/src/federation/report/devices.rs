@@ -1,0 +1,150 @@
+//! The results for each device.
+
+use edgetwin_runtime::{Fixed, Simulation};
+use edgetwin_world::radio::to_db;
+
+use super::{SECTION, left_out};
+use crate::federation::Global;
+use crate::federation::evaluation::Scorer;
+use crate::federation::metrics::{
+    DEVICE_ACCURACY, DEVICE_ACCURACY_SPREAD, HELD_OUT_ACCURACY, WORST_DEVICE_ACCURACY,
+};
+use crate::federation::recorder::Recorder;
+use crate::federation::setup::Setup;
+use crate::figure::{Axis, Chart, Figure, Series};
+use crate::radio::{Peer, Terrain};
+use crate::scenario::{Cell, Results};
+
+/// How the last model does on one device's test rows.
+#[derive(Clone, Copy)]
+pub struct Score {
+    rows: u32,
+    accuracy: f64,
+    loss: f64,
+}
+
+/// Each device's score, or none if devices have no test rows.
+pub fn score(setup: &Fixed<Setup>, model: &Global, simulation: &Simulation) -> Vec<Score> {
+    if !setup.task.tests_on_devices {
+        return Vec::new();
+    }
+    let compute = |job| simulation.compute(job);
+    Scorer { setup, parameters: &model.parameters, compute }.on_each_device(|scores| Score {
+        rows: scores.rows() as u32,
+        accuracy: scores.accuracy(),
+        loss: scores.loss(),
+    })
+}
+
+/// Records and draws how accuracy is spread over the devices.
+pub fn report_accuracy(setup: &Setup, scores: &[Score], results: &mut Results) {
+    if setup.task.data.test.labels().is_none() {
+        return;
+    }
+    let sorted = |held_out: bool| {
+        let tested = scores.iter().enumerate().filter(|(_, score)| score.rows > 0);
+        let theirs =
+            tested.filter(|(device, _)| setup.task.shares.is_held_out(*device) == held_out);
+        let mut accuracies: Vec<f64> = theirs.map(|(_, score)| score.accuracy).collect();
+        accuracies.sort_by(f64::total_cmp);
+        accuracies
+    };
+    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    let mut chart = Chart::new(Axis::share("Devices, from the worst"), Axis::share("Accuracy"));
+    let training = sorted(false);
+    if !training.is_empty() {
+        let centre = mean(&training);
+        let squares: Vec<f64> = training.iter().map(|one| (one - centre).powi(2)).collect();
+        results.record(DEVICE_ACCURACY, centre);
+        results.record(DEVICE_ACCURACY_SPREAD, mean(&squares).sqrt());
+        results.record(WORST_DEVICE_ACCURACY, mean(&training[..training.len().div_ceil(10)]));
+        chart = chart.series(ranked("devices that train", &training));
+    }
+    let held_out = sorted(true);
+    if !held_out.is_empty() {
+        results.record(HELD_OUT_ACCURACY, mean(&held_out));
+        chart = chart.series(ranked("held-out devices", &held_out));
+    }
+    if results.wanted && !chart.series.is_empty() {
+        let caption = "The last global model, scored on each device's own test rows.";
+        results.figure(Figure::new(SECTION, "Accuracy on each device", chart).caption(caption));
+    }
+}
+
+/// `sorted` as steps across a width of one.
+fn ranked(name: &str, sorted: &[f64]) -> Series {
+    let steps = sorted.iter().chain(sorted.last()).enumerate();
+    Series::step(name, steps.map(|(rank, &value)| (rank as f64 / sorted.len() as f64, value)))
+}
+
+/// Draws how evenly the work was shared.
+pub fn draw_participation(setup: &Setup, recorder: &Recorder, results: &mut Results) {
+    if recorder.updates.is_empty() {
+        return;
+    }
+    let counts = setup.eligible.iter().map(|device| recorder.updates[device as usize].into());
+    let mut counts: Vec<f64> = counts.collect();
+    counts.sort_by(f64::total_cmp);
+    let most = counts.last().map_or(1.0, |most| most.max(1.0));
+    let y = Axis::new("Updates applied", "").range(0.0, 1.05 * most);
+    let chart = Chart::new(Axis::share("Devices, from the least used"), y)
+        .series(ranked("updates applied", &counts));
+    let never = counts.partition_point(|&count| count == 0.0);
+    let caption = format!(
+        "{} of the {} devices that have rows to train on were part of a model.",
+        counts.len() - never,
+        counts.len()
+    );
+    results.figure(Figure::new(SECTION, "Who took part", chart).caption(caption));
+}
+
+/// Writes `devices.csv`.
+pub fn table(
+    setup: &Setup,
+    scores: &[Score],
+    terrain: Option<&Fixed<Terrain>>,
+    simulation: &Simulation,
+    results: &mut Results,
+) {
+    let updates = &simulation.monitor::<Recorder>().updates;
+    if updates.is_empty() {
+        return left_out("devices.csv", results);
+    }
+    let shares = &setup.task.shares;
+    let has_classes = setup.task.data.test.labels().is_some();
+    let mut columns = vec!["device", "samples", "updates", "energy_j"];
+    if !scores.is_empty() {
+        columns.extend(["held_out", "test_samples", "accuracy", "loss"]);
+    }
+    if terrain.is_some() {
+        columns.extend(["path_loss_db", "sinr_db"]);
+    }
+    let accounts = simulation.accounts(setup.fleet.devices).enumerate();
+    let rows = accounts.map(|(device, account)| {
+        let mut row: Vec<Cell> = Vec::with_capacity(columns.len());
+        row.extend([device.into(), shares.count(device).into(), updates[device].into()]);
+        row.push(account.energy_j().into());
+        if let Some(score) = scores.get(device) {
+            let is_tested = score.rows > 0;
+            row.extend([u32::from(shares.is_held_out(device)).into(), score.rows.into()]);
+            row.push((is_tested && has_classes).then_some(score.accuracy).into());
+            row.push(is_tested.then_some(score.loss).into());
+        }
+        if let Some(terrain) = terrain {
+            row.extend(link_budget(terrain, device, simulation.now().secs()).map(Cell::from));
+        }
+        row
+    });
+    let rows = rows.collect();
+    results.table("devices.csv", &columns, rows);
+}
+
+/// The loss to a device's best server, and its downlink's unfaded SINR, in decibels. Each cell has
+/// a band of its own, so nothing interferes.
+fn link_budget(terrain: &Terrain, device: usize, time_s: f64) -> [f64; 2] {
+    let gains =
+        (0..terrain.edges()).map(|edge| terrain.mean_gain(device, Peer::Edge(edge), time_s));
+    let gain = gains.fold(0.0, f64::max);
+    let noise_w = terrain.noise_w_per_hz * terrain.cell_hz();
+    [-to_db(gain), to_db(terrain.settings.server_power.get() * gain / noise_w)]
+}
