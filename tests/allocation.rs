@@ -186,7 +186,8 @@ fn a_trace_caps_the_rate_slows_the_cpu_and_takes_the_device_away() {
         3.0,
     );
     let away = traced("device,time_s,available\nphone,0,no\nphone,25,yes\n");
-    assert!(away.summary.virtual_time_s > 26.0 && away.metric("federation.missed") >= 1.0);
+    assert!((26.0..26.5).contains(&away.summary.virtual_time_s));
+    assert_eq!(away.metric("federation.missed"), 0.0);
 }
 
 #[test]

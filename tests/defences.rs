@@ -256,10 +256,10 @@ fn updates_are_clipped_and_noise_is_added_once() {
 #[test]
 fn compression_saves_bytes_and_energy_and_still_learns() {
     let plain = run("");
-    // Bytes of 650 values by hand, against 2,600 as floats.
+    // Bytes of 650 values by hand, with their lengths and tags, against 2,600 as floats.
     let both = "compression.top_k=0.1; compression.eight_bit=true";
     for (changes, bytes) in
-        [("compression.eight_bit=true", 654), ("compression.top_k=0.1", 342), (both, 151)]
+        [("compression.eight_bit=true", 686), ("compression.top_k=0.1", 374), (both, 191)]
     {
         let small = run(changes);
         let saved = (metric(&plain, "network.bytes") - metric(&small, "network.bytes")) / 300.0;

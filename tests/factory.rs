@@ -29,7 +29,7 @@ fn heard_after(seconds: f64, outcome: &Outcome) -> BTreeSet<usize> {
     let received =
         outcome.trace.iter().filter(|event| matches!(event.what, Traced::Received { .. }));
     let updates =
-        received.filter(|event| event.at.secs() > seconds && event.text.starts_with("Update"));
+        received.filter(|event| event.at.secs() > seconds && event.text.starts_with("Upload"));
     updates
         .map(|event| {
             event.text.split_once("device: ").unwrap().1.split(',').next().unwrap().parse().unwrap()

@@ -12,11 +12,15 @@ fn a_first_run_needs_nothing_and_never_overwrites() {
     assert_eq!(exits(0, home, &["run", "--quiet"]), "");
     let first = files(&home.join("runs/quickstart-1"));
     assert!(first.keys().eq([
+        "classes.csv",
+        "devices.csv",
         "metrics.csv",
         "model.safetensors",
         "report.html",
+        "rounds.csv",
         "scenario.toml",
-        "summary.json"
+        "summary.json",
+        "updates.csv",
     ]));
     assert_eq!(first, files(&home.join("runs/quickstart-2")));
     assert!(

@@ -49,8 +49,11 @@ impl Agent for Device {
         if self.setup.check_in.is_none() || !self.setup.eligible.contains(cx.index() as u32) {
             return;
         }
-        self.check_in(cx);
         let leaves = self.setup.availability.leaves_at(cx.index(), cx.now());
+        if leaves == cx.now() {
+            return;
+        }
+        self.check_in(cx);
         if leaves != Time::NEVER {
             let stay = leaves - cx.now();
             cx.set_timer(DeviceTimer::CheckOut, stay - NOTICE.min(stay * 0.1));

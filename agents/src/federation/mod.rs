@@ -33,6 +33,8 @@ mod setup;
 mod strategies;
 mod strategy;
 pub(crate) mod task;
+#[cfg(test)]
+mod tests;
 mod timeouts;
 mod training;
 

@@ -1,36 +1,10 @@
-//! Federated learning end to end, and the faults that users of other tools report.
-
-mod seeds;
+//! The three modes end to end, and the faults that users of other tools report.
 
 use edgetwin::runtime::AgentId;
-use edgetwin::{Edgetwin, Outcome, RunOptions, RunStatus};
-use seeds::median_over_seeds;
+use edgetwin::{Outcome, RunStatus};
 
-const MODES: [&str; 3] =
-    ["federation.mode=sync", "federation.mode=async", "federation.mode=buffered"];
-
-fn try_run(threads: usize, overrides: &[&str]) -> Result<Outcome, edgetwin::Error> {
-    let edgetwin = Edgetwin::new();
-    let script = edgetwin.load("quickstart", &[&["expect=[]"], overrides].concat())?;
-    let options = RunOptions { threads: Some(threads), details: true, ..RunOptions::default() };
-    edgetwin.run(&script.scenario, &options).map_err(|problem| script.explain(problem))
-}
-
-fn run(overrides: &[&str]) -> Outcome {
-    try_run(1, overrides).unwrap()
-}
-
-fn completed(overrides: &[&str]) -> Outcome {
-    let outcome = run(overrides);
-    assert_eq!(outcome.summary.reason, None, "{overrides:?}");
-    outcome
-}
-
-fn model(outcome: &Outcome) -> Vec<f32> {
-    let file = outcome.files.iter().find(|file| file.0 == "model.safetensors").unwrap();
-    let weights = edgetwin::learn::nn::Weights::from_bytes(&file.1.to_vec()).unwrap();
-    weights.tensors.into_iter().flat_map(|tensor| tensor.values).collect()
-}
+use crate::seeds::median_over_seeds;
+use crate::{MODES, completed, model, run, try_run};
 
 fn time_to(accuracy: f64, outcome: &Outcome) -> f64 {
     outcome
@@ -213,19 +187,6 @@ fn training_that_a_crash_cuts_short_leaves_no_residual_for_top_k() {
     assert_eq!(crashed.metric("federation.skipped"), 1.0);
     let gaps = model(&calm).into_iter().zip(model(&crashed)).map(|(a, b)| (a - b).abs());
     assert!(gaps.fold(0.0, f32::max) < 1e-5);
-}
-
-#[test]
-fn over_selection_drops_the_slowest() {
-    let straggler = r#"fault=[{kind="slow", target="device.0", factor=20}]"#;
-    let outcome = completed(&[
-        "stop={rounds=2}",
-        "federation.participants=20",
-        "federation.over_selection=0.2",
-        straggler,
-    ]);
-    assert_eq!(outcome.metric("federation.updates"), 40.0);
-    assert!(outcome.summary.virtual_time_s < 1.0);
 }
 
 #[test]
