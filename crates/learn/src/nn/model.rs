@@ -47,6 +47,12 @@ pub trait Model: Send + Sync {
     /// The length of the parameter vector.
     fn parameter_count(&self) -> usize;
 
+    /// How many of the vector's last entries are buffers, such as batch norm's running statistics.
+    /// They are sent and averaged with the rest, but no optimiser moves them.
+    fn buffer_count(&self) -> usize {
+        0
+    }
+
     /// Multiply-adds in one sample's forward pass. Training takes about three times as many.
     fn operations(&self) -> u64;
 
@@ -61,7 +67,8 @@ pub trait Model: Send + Sync {
         scratch: &'s mut Scratch,
     ) -> &'s [f32];
 
-    /// Overwrites `gradient` with that of the batch's mean loss, and returns the loss.
+    /// Overwrites `gradient` with that of the batch's mean loss, and returns the loss. In place
+    /// of a gradient, each [buffer](Self::buffer_count) gets the change that the batch makes to it.
     fn gradient(
         &self,
         parameters: &[f32],
@@ -110,7 +117,22 @@ pub(super) fn descend_by_gradient(
 ) -> f32 {
     let mut gradient = mem::take(&mut scratch.long[0]);
     let loss = model.gradient(parameters, batch, scratch, gradient.sized(parameters.len()));
-    vector::axpy(-rate, &gradient, parameters);
+    let trained = move_buffers(model, &mut gradient, parameters);
+    vector::axpy(-rate, &gradient[..trained], &mut parameters[..trained]);
     scratch.long[0] = gradient;
     loss
+}
+
+/// Adds the buffers' changes to `values`, and leaves zeros for them in `gradient`. Returns how
+/// many entries come before them.
+pub(super) fn move_buffers(
+    model: &(impl Model + ?Sized),
+    gradient: &mut [f32],
+    values: &mut [f32],
+) -> usize {
+    let trained = values.len() - model.buffer_count();
+    for (value, change) in values[trained..].iter_mut().zip(&mut gradient[trained..]) {
+        *value += mem::take(change);
+    }
+    trained
 }

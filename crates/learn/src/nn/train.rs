@@ -5,6 +5,7 @@ use std::mem;
 use rand::Rng;
 use rand::seq::SliceRandom;
 
+use super::model::move_buffers;
 use super::vector::{self, axpy, scale};
 use super::{Model, Objective, Optimiser, OptimiserKind, Scratch};
 use crate::data::Dataset;
@@ -92,7 +93,7 @@ impl Training<'_> {
         let steps = self.step_count(rows.len());
         let batch_size = self.batch.max(1);
         let is_plain = self.is_plain();
-        let mut optimiser = self.fresh_optimiser(parameters.len());
+        let mut optimiser = self.fresh_optimiser(parameters.len() - model.buffer_count());
         Scratch::for_training(model, rng, |scratch, rng| {
             let mut examples = mem::take(&mut scratch.examples);
             let mut order = mem::take(&mut scratch.order);
@@ -112,8 +113,9 @@ impl Training<'_> {
                     } else {
                         let gradient = gradient.sized(parameters.len());
                         let loss = model.gradient(parameters, batch, scratch, gradient);
+                        let moved = move_buffers(model, gradient, parameters);
                         self.adjust(gradient, parameters);
-                        optimiser.step(parameters, gradient);
+                        optimiser.step(&mut parameters[..moved], &gradient[..moved]);
                         loss
                     };
                     trained.loss += loss * (picked.len() as f32 / visited as f32);
@@ -138,7 +140,7 @@ impl Training<'_> {
         delta: &mut Vec<f32>,
     ) -> Trained {
         let one_step = rows.len() <= self.batch && self.step_count(rows.len()) == 1;
-        if one_step && self.optimiser == OptimiserKind::Sgd {
+        if one_step && self.optimiser == OptimiserKind::Sgd && model.buffer_count() == 0 {
             // A first step is the scaled gradient at any momentum, so the model is never copied.
             delta.resize(base.len(), 0.0);
             let loss = gradient(model, base, data, rows, self.objective, rng, delta);
@@ -192,7 +194,7 @@ impl Training<'_> {
 
 /// Overwrites `gradient` with that of the mean loss over `rows`, and returns the loss.
 ///
-/// Dropout is active, with masks drawn from `rng`.
+/// Dropout is active, with masks drawn from `rng`. The gradient of a buffer is zero.
 pub fn gradient(
     model: &dyn Model,
     parameters: &[f32],
@@ -206,6 +208,7 @@ pub fn gradient(
         let mut examples = mem::take(&mut scratch.examples);
         let batch = examples.gather(data, rows, objective);
         let loss = model.gradient(parameters, batch, scratch, gradient);
+        gradient[parameters.len() - model.buffer_count()..].fill(0.0);
         scratch.examples = examples;
         loss
     })
