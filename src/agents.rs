@@ -13,7 +13,7 @@ pub use edgetwin_agents::{a3c, federation, figure, fleet, ledger};
 pub mod scenario {
     pub use edgetwin_agents::scenario::{
         Attack, Behaviour, BuiltRun, Cell, Contents, Family, FaultKind, FaultSettings, Header,
-        Intrusion, MemoryNeed, Poison, Problem, Results, Scenario, Section, Settings, Stage,
-        Tolerance, quantity,
+        Importer, Intrusion, MemoryNeed, Poison, Problem, PythonName, Results, Scenario, Section,
+        Settings, Stage, Tolerance, quantity,
     };
 }

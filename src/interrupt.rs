@@ -20,6 +20,10 @@ const GRACE: Duration = Duration::from_millis(600);
 const TICK: Duration = Duration::from_millis(25);
 
 static REQUESTED: AtomicBool = AtomicBool::new(false);
+/// Whether the process is edgetwin's to end. Within another program, work is never abandoned.
+static CAUGHT: AtomicBool = AtomicBool::new(false);
+/// How many calls from another program are going on.
+static LISTENERS: Mutex<usize> = Mutex::new(0);
 /// When a watcher first saw the request.
 static SEEN: OnceLock<Instant> = OnceLock::new();
 /// How many holds and watches are open. A watcher acts only while its own is the innermost.
@@ -29,6 +33,7 @@ static DEPTH: Mutex<usize> = Mutex::new(0);
 ///
 /// SIGHUP is left as it was inherited, since `nohup` works by ignoring it.
 pub(crate) fn catch() {
+    CAUGHT.store(true, Relaxed);
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_shutdown(signal, INTERRUPTED.into(), &REQUESTED)
             .and_then(|_| flag::register(signal, &REQUESTED))
@@ -46,6 +51,29 @@ pub(crate) fn requested() -> bool {
     REQUESTED.load(Relaxed)
 }
 
+/// Asks the calls that are going on to stop.
+pub(crate) fn request() {
+    let listeners = lock(&LISTENERS);
+    REQUESTED.fetch_or(*listeners > 0, Relaxed);
+}
+
+/// A request holds until every listener has gone.
+pub(crate) struct Listener(());
+
+/// Lets [`request`] stop the work that follows.
+pub(crate) fn listen() -> Listener {
+    *lock(&LISTENERS) += 1;
+    Listener(())
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let mut listeners = lock(&LISTENERS);
+        *listeners -= 1;
+        REQUESTED.fetch_and(*listeners > 0, Relaxed);
+    }
+}
+
 /// While it lives, the process is not ended when the grace has passed.
 pub(crate) struct Hold {
     depth: usize,
@@ -53,14 +81,14 @@ pub(crate) struct Hold {
 
 /// Lets a write that has begun finish.
 pub(crate) fn hold() -> Hold {
-    let mut depth = depth();
+    let mut depth = lock(&DEPTH);
     *depth += 1;
     Hold { depth: *depth }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        *depth() -= 1;
+        *lock(&DEPTH) -= 1;
     }
 }
 
@@ -70,6 +98,9 @@ pub(crate) fn watch<T>(
     work: impl FnOnce() -> T,
     abandon: impl FnOnce() -> Result<(), Error> + Send,
 ) -> T {
+    if !CAUGHT.load(Relaxed) {
+        return work();
+    }
     let hold = hold();
     thread::scope(|scope| {
         let (_working, ended) = mpsc::channel::<()>();
@@ -83,7 +114,7 @@ fn enforce(own: usize, go_on: impl Fn() -> bool, abandon: impl FnOnce() -> Resul
     while go_on() {
         if requested() && SEEN.get_or_init(Instant::now).elapsed() >= GRACE {
             // The lock is kept to the end, so that no hold can begin.
-            let depth = depth();
+            let depth = lock(&DEPTH);
             if *depth == own {
                 low_level::exit(Error::report(abandon()).into());
             }
@@ -91,6 +122,6 @@ fn enforce(own: usize, go_on: impl Fn() -> bool, abandon: impl FnOnce() -> Resul
     }
 }
 
-fn depth() -> MutexGuard<'static, usize> {
-    DEPTH.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(count: &Mutex<usize>) -> MutexGuard<'_, usize> {
+    count.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -16,11 +16,13 @@
 #![warn(missing_docs)]
 
 pub mod agents;
+mod call;
 pub mod chaos;
 mod cli;
 mod error;
 mod fetch;
 mod files;
+mod host;
 mod interrupt;
 mod origin;
 mod overrides;
@@ -38,9 +40,11 @@ mod verify;
 
 use std::any::Any;
 
+pub use call::Call;
 use edgetwin_agents::scenario::{Family, Registry};
 pub use edgetwin_runtime as runtime;
 pub use error::Error;
+pub use host::Host;
 pub use run::{FaultSummary, Outcome, RunOptions, RunStatus, Summary, Timing};
 pub use script::Script;
 

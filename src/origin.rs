@@ -1,6 +1,6 @@
 //! What results were made from, so that later work can tell whether they still hold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use blake3::{Hash, Hasher};
 use edgetwin_learn::data::{Known, cache_folder};
 
-use crate::Error;
+use crate::{Error, host};
 
 /// The length of each file and when it was last written, or `None` for what is not a file.
 type Stamps = BTreeMap<PathBuf, Option<(u64, SystemTime)>>;
@@ -17,7 +17,9 @@ type Stamps = BTreeMap<PathBuf, Option<(u64, SystemTime)>>;
 #[derive(Default)]
 pub(crate) struct Origin {
     scenarios: Hasher,
-    /// The files that are named by their paths.
+    /// The Python objects that are named.
+    objects: BTreeSet<String>,
+    /// The files that are named by their paths, and those that the objects come from.
     named: Stamps,
     /// The files of the known data sets, which are in the user's cache.
     fetched: Stamps,
@@ -39,7 +41,7 @@ impl Origin {
     pub fn build() -> Hash {
         let mut build = Hasher::new();
         build.update(std::env::var_os(edgetwin_simd::CAP).unwrap_or_default().as_encoded_bytes());
-        hash_files(build, &std::env::current_exe())
+        hash_files(build, &host::build())
     }
 
     /// A hash of the scenarios, with the files that they name. Stored sweeps hold one, so it must
@@ -58,7 +60,7 @@ impl Origin {
         match self.named.iter().chain(&self.fetched).find(|(path, then)| stamp(path) != **then) {
             None => Ok(()),
             Some((path, _)) => Err(Error::input(format!(
-                "the data file {} has changed since this command began; \
+                "the file {} has changed since this command began; \
                  put it back and repeat the command, or start again in another folder",
                 path.display()
             ))),
@@ -69,6 +71,14 @@ impl Origin {
         match value {
             toml::Value::Table(table) => table.values().for_each(|value| self.note_files(value)),
             toml::Value::Array(items) => items.iter().for_each(|value| self.note_files(value)),
+            toml::Value::String(text)
+                if let Ok(name) = text.parse()
+                    && !Path::new(text).exists() =>
+            {
+                if self.objects.insert(text.clone()) {
+                    host::sources(&name).iter().for_each(|path| note(path, &mut self.named));
+                }
+            }
             toml::Value::String(text) if Path::new(text).is_absolute() => {
                 note(Path::new(text), &mut self.named);
             }

@@ -43,7 +43,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value_t = Options::default().keep)]
     keep: usize,
     #[command(flatten)]
-    slurm: slurm::Options,
+    pub slurm: slurm::Options,
 }
 
 fn kind(text: &str) -> Result<FaultKind, serde::de::value::Error> {

@@ -3,6 +3,7 @@
 mod check;
 mod summary;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -10,7 +11,8 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::terminal::{print, warn};
 use crate::{
-    Edgetwin, Error, RunOptions, Script, Summary, chaos, fetch, interrupt, reference, sweep, verify,
+    Call, Edgetwin, Error, RunOptions, Script, Summary, chaos, fetch, host, interrupt, reference,
+    sweep, verify,
 };
 
 /// Federated learning, ledgers, robots and digital twins at the network edge, as actors on one virtual clock.
@@ -26,6 +28,18 @@ struct Cli {
     /// Log what agents do, with the virtual time; twice for every message
     #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     verbose: u8,
+}
+
+impl Cli {
+    fn read(arguments: Vec<OsString>) -> Result<Self, clap::Error> {
+        let mut cli = Cli::try_parse_from([host::name()].into_iter().chain(arguments.clone()))?;
+        if let Command::Sweep(sweep::Args { slurm, .. })
+        | Command::Chaos(chaos::Args { slurm, .. }) = &mut cli.command
+        {
+            slurm.arguments = arguments;
+        }
+        Ok(cli)
+    }
 }
 
 #[derive(Subcommand)]
@@ -136,24 +150,39 @@ pub(crate) struct Common {
 impl Edgetwin {
     /// Carries out the process's command line.
     pub fn main(&self) -> ExitCode {
-        let cli = Cli::parse();
+        ExitCode::from(self.main_with(std::env::args_os().skip(1).collect()))
+    }
+
+    /// Carries out these arguments as the process's one command, and returns its exit status.
+    pub fn main_with(&self, arguments: Vec<OsString>) -> u8 {
+        let cli = Cli::read(arguments).unwrap_or_else(|error| error.exit());
         if cli.verbose > 0 {
             let level = if cli.verbose > 1 { tracing::Level::TRACE } else { tracing::Level::DEBUG };
             let logs =
                 tracing_subscriber::fmt().with_max_level(level).without_time().with_target(false);
             let _ = logs.with_writer(std::io::stderr).try_init();
         }
-        ExitCode::from(Error::report(self.obey(cli.command)))
-    }
-
-    fn obey(&self, command: Command) -> Result<(), Error> {
-        edgetwin_simd::name().map_err(Error::input)?;
         if matches!(
-            command,
+            cli.command,
             Command::Run { .. } | Command::Resume { .. } | Command::Sweep(_) | Command::Chaos(_)
         ) {
             interrupt::catch();
         }
+        Error::report(self.obey(cli.command))
+    }
+
+    /// Carries out a command for a program that goes on afterwards. It catches no signal and prints
+    /// no result; `call` learns its folder, its progress and its warnings.
+    pub fn call(&self, arguments: Vec<OsString>, call: &Call) -> Result<(), Error> {
+        let cli = Cli::read(arguments).map_err(|error| {
+            let text = error.to_string();
+            Error::input(text.lines().next().unwrap_or_default().trim_start_matches("error: "))
+        })?;
+        call.during(|| self.obey(cli.command))
+    }
+
+    fn obey(&self, command: Command) -> Result<(), Error> {
+        edgetwin_simd::name().map_err(Error::input)?;
         match command {
             Command::Run { common, trace, encode_messages } => {
                 let mut script = common.choice.load(self)?;

@@ -4,7 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::{Error, interrupt};
+use crate::{Call, Error, interrupt};
 
 /// Where results go without `--out`.
 pub(super) const DEFAULT_PARENT: &str = "runs";
@@ -45,7 +45,7 @@ impl Claim {
         };
         publish().inspect_err(|_| drop(fs::remove_file(&draft)))?;
         let made = (!existed).then(|| folder.clone()).into_iter().chain([first]).collect();
-        Ok(Claim { folder, made, _lock: Some(lock) })
+        Ok(Claim { made, _lock: Some(lock), ..Claim::shared(&folder) })
     }
 
     /// Claims a folder that an earlier command began with `file`.
@@ -60,6 +60,7 @@ impl Claim {
 
     /// A part in a claim that another process holds.
     pub(super) fn shared(folder: &Path) -> Self {
+        Call::current().inspect(|call| call.tell_folder(folder));
         Claim { folder: folder.to_owned(), made: Vec::new(), _lock: None }
     }
 

@@ -7,9 +7,9 @@ use std::{env, fs};
 use edgetwin_learn::data::cache_folder;
 
 use super::job::Job;
-use super::{FOLDER_VARIABLE, LOGS, TASKS_VARIABLE, client};
-use crate::Error;
+use super::{FOLDER_VARIABLE, LOGS, Options, TASKS_VARIABLE, client};
 use crate::files::write_atomically;
+use crate::{Error, host};
 
 /// Options that would change which tasks run, or how their end is noticed.
 const RESERVED: [&str; 6] = ["--array", "-a", "--wrap", "--wait", "-W", "--test-only"];
@@ -20,12 +20,13 @@ pub(super) struct Array {
     options: Vec<String>,
     results: PathBuf,
     here: PathBuf,
-    program: PathBuf,
+    /// The command line of a task.
+    command: Vec<OsString>,
 }
 
 impl Array {
-    pub fn new(folder: &Path, options: &[String]) -> Result<Self, Error> {
-        let options = options.iter().map(|text| {
+    pub fn new(folder: &Path, slurm: &Options) -> Result<Self, Error> {
+        let options = slurm.sbatch.iter().map(|text| {
             shlex::split(text)
                 .ok_or_else(|| Error::input(format!("--sbatch {text}: a quote is not closed")))
         });
@@ -42,7 +43,7 @@ impl Array {
             options,
             results: std::path::absolute(folder).map_err(lost)?,
             here: env::current_dir().map_err(lost)?,
-            program: env::current_exe().map_err(lost)?,
+            command: [host::command().map_err(lost)?, slurm.arguments.clone()].concat(),
         })
     }
 
@@ -65,7 +66,7 @@ impl Array {
         sbatch.args(["--job-name=edgetwin", "--open-mode=append", "--output"]).arg(log);
         sbatch.args(&self.options).arg("--parsable").arg(format!("--array={}", indices.join(",")));
         sbatch.args([&script, &logs, &self.here]).args(self.variables(tasks));
-        sbatch.arg("--").arg(&self.program).args(env::args_os().skip(1));
+        sbatch.arg("--").args(&self.command);
         let answer = client::output(&mut sbatch);
         // Slurm has its own copy.
         let _ = fs::remove_file(&script);

@@ -8,6 +8,7 @@ mod client;
 mod job;
 mod submitter;
 
+use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -47,6 +48,9 @@ pub(crate) struct Options {
     /// The most tasks in the array
     #[arg(long, value_name = "N", requires = "slurm", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
     tasks: u16,
+    /// The arguments that these options came among, which each task repeats.
+    #[arg(skip)]
+    pub arguments: Vec<OsString>,
 }
 
 impl Options {

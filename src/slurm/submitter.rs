@@ -1,11 +1,9 @@
 //! The command that the user typed, which sees to it that every task leaves a result.
 
-use indicatif::ProgressBar;
-
 use super::array::Array;
 use super::job::{Job, State};
 use super::{Options, Runs, await_file};
-use crate::terminal::warn;
+use crate::terminal::{progress_bar, warn};
 use crate::{Error, interrupt};
 
 /// Submissions in a row that may finish no run before the command gives up.
@@ -34,7 +32,7 @@ fn cancel(runs: &Runs) -> Error {
 }
 
 fn submit_until_done(options: &Options, runs: &Runs) -> Result<usize, Error> {
-    let array = Array::new(runs.folder, &options.sbatch)?;
+    let array = Array::new(runs.folder, options)?;
     let mut earlier = Job::live_in(runs.folder)?;
     let tasks = earlier.as_ref().map_or(runs.count.min(options.tasks.into()), |job| job.tasks);
     let mut left = runs.tasks_left(tasks);
@@ -71,14 +69,17 @@ fn submit_until_done(options: &Options, runs: &Runs) -> Result<usize, Error> {
 /// Waits for `job` and its results. It is an error if what is left must not be submitted again.
 fn follow(job: &mut Job, runs: &Runs) -> Result<(), Error> {
     let tasks = job.tasks;
-    let bar = ProgressBar::new(tasks as u64);
+    let bar = progress_bar(true, tasks as u64, "{wide_bar} {pos}/{len}");
     let states = job.wait(|| {
         let left = runs.tasks_left(tasks).len();
         bar.set_position((tasks - left) as u64);
-        left == 0
+        left == 0 || interrupt::requested()
     });
     bar.finish_and_clear();
     let states = states?;
+    if interrupt::requested() {
+        return Err(Error::unfinished("interrupted", runs.folder));
+    }
     Job::forget(runs.folder);
     runs.origin.check()?;
 

@@ -23,7 +23,7 @@ use self::setup::Setup;
 use crate::cli::Common;
 use crate::files::{Claim, write_atomically};
 use crate::slurm::Runs;
-use crate::terminal::print;
+use crate::terminal::{print, print_aside};
 use crate::{Edgetwin, Error, interrupt, slurm};
 
 /// The file whose presence says that a sweep has ended, since it is written last.
@@ -49,7 +49,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "KEY=VALUE")]
     baseline: Option<String>,
     #[command(flatten)]
-    slurm: slurm::Options,
+    pub slurm: slurm::Options,
 }
 
 pub(crate) fn command(edgetwin: &Edgetwin, args: Args) -> Result<(), Error> {
@@ -119,7 +119,7 @@ fn conclude(setup: &Setup, records: Vec<Record>, folder: &Path, quiet: bool) -> 
     write_atomically(&folder.join(RUNS), sheets::runs(&analysis).as_bytes())?;
     if !quiet {
         print(markdown::summary(&analysis));
-        eprintln!("report: {}", report.display());
+        print_aside(format!("report: {}", report.display()));
     }
     analysis.warnings().iter().for_each(|warning| crate::terminal::warn(warning));
     analysis.failures().map_or(Ok(()), |failures| Err(Error::Failed(failures)))

@@ -31,12 +31,16 @@ pub struct Settings {
     /// A schedule that the program has registered, in place of `mode`.
     pub schedule: Option<String>,
     /// Who is asked: "random", or a selector that the program has registered.
+    #[schemars(extend("format" = "python"))]
     pub selector: String,
     /// How devices train and how the model moves: "fedavg", "scaffold", or a method that the program has registered.
+    #[schemars(extend("format" = "python"))]
     pub method: String,
     /// A trainer that the program has registered.
+    #[schemars(extend("format" = "python"))]
     pub trainer: Option<String>,
     /// An aggregator that the program has registered.
+    #[schemars(extend("format" = "python"))]
     pub aggregator: Option<String>,
     /// Numbers for those strategies, by name.
     pub options: BTreeMap<String, f64>,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value as Schema;
 use toml::Value;
 
-use super::Problem;
+use super::{Problem, PythonName};
 
 /// A key as the settings spell it.
 pub fn tidy_key(key: &str) -> String {
@@ -57,6 +57,7 @@ pub(super) fn conform(
     folder_of: &dyn Fn(&str) -> PathBuf,
 ) -> Result<(), Problem> {
     let forms = forms(schema);
+    let has_format = |name: &str| forms.iter().chain([&schema]).any(|form| form["format"] == name);
     match value {
         Value::Table(table) if !keys(schema).is_empty() => {
             tidy_table(table, at)?;
@@ -90,8 +91,13 @@ pub(super) fn conform(
             })
         }
         Value::String(text)
-            if schema["format"] == "path" || forms.iter().any(|form| form["format"] == "path") =>
+            if has_format("python")
+                && let Ok(name) = text.parse::<PythonName>() =>
         {
+            *text = name.anchored(&folder_of(at)).to_string();
+            Ok(())
+        }
+        Value::String(text) if has_format("path") => {
             // A bare word that names no file is left alone, as it may be a known data set.
             let path = folder_of(at).join(&*text);
             if !text.is_empty() && (text.contains(['/', '\\', '.']) || path.exists()) {

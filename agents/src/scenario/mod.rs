@@ -12,6 +12,7 @@ mod fault;
 mod header;
 mod memory;
 mod problem;
+mod python;
 pub mod quantity;
 mod registry;
 mod resolved;
@@ -30,6 +31,7 @@ pub use header::{Header, Hosts, NetworkSettings, RuntimeSettings, StopSettings, 
 pub use memory::{MemoryLimit, MemoryNeed};
 pub(crate) use problem::check_ranges;
 pub use problem::{Problem, closest};
+pub use python::{Importer, PythonName};
 pub use registry::Registry;
 pub use resolved::Scenario;
 use results::Finisher;

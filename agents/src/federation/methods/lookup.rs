@@ -36,6 +36,10 @@ pub fn make_named<T: Clone + 'static>(
     experiment: &Experiment,
 ) -> Result<Option<T>, Problem> {
     let Some(name) = name else { return Ok(None) };
+    if let Ok(name) = name.parse() {
+        let named: Named<T> = stage.import(&format!("federation.{what}"), &name)?;
+        return (named.make)(experiment).map(Some);
+    }
     let known = stage.extensions::<Named<T>>().cloned().chain(built_in);
     let found = find(what, name, usual, known, |named| &named.name)?;
     found.map(|named| (named.make)(experiment)).transpose()

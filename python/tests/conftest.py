@@ -1,0 +1,8 @@
+"""Each test works in a folder of its own."""
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
