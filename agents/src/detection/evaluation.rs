@@ -1,7 +1,7 @@
 //! The end-of-run account of the newest detector, on the test rows.
 
 use edgetwin_learn::metrics::{Confusion, Roc};
-use edgetwin_learn::nn::Network;
+use edgetwin_learn::nn::{Network, Weights};
 
 use super::SECTION;
 use super::corpus::Corpus;
@@ -136,7 +136,7 @@ fn recall(scored: &Scored, stages: &[(&str, StageScore)]) -> Figure {
 
 fn save(setup: &Setup, Detector { classifier, anomaly }: &Detector, results: &mut Results) {
     let weights = |network: &Network, parameters: &[f32], threshold: Threshold| {
-        saved(network, parameters, &setup.corpus.split)
+        saved(Weights::of(network, parameters), &setup.corpus.split)
             .with_metadata("edgetwin.threshold", threshold.level.to_string())
     };
     // A federation's own model has the usual name.

@@ -300,7 +300,7 @@ fn describe(setup: &Setup, stage: &mut Stage) {
         "{} training{kept_back} and {} test rows of {} inputs and {target}",
         train.len() - validation,
         task.data.test.len(),
-        task.model.inputs()
+        train.shape().size()
     ));
     let devices = setup.fleet.devices.count();
     if setup.eligible.len() < devices {

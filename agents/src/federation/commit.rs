@@ -1,7 +1,5 @@
 //! What the federation puts on the ledger, when the scenario has one.
 
-use edgetwin_learn::nn::Weights;
-
 use super::Global;
 use super::file::{digest_of, model_digest};
 use super::fold::Folded;
@@ -9,7 +7,7 @@ use super::task::Task;
 use crate::ledger::{Digest, Transaction};
 
 pub fn of_model(model: &Global, task: &Task) -> Transaction {
-    let digest = Digest(model_digest(&Weights::of(&*task.model, &model.parameters)));
+    let digest = Digest(model_digest(&task.model.weights(&model.parameters)));
     Transaction::GlobalModel { version: model.version, digest }
 }
 

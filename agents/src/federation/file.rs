@@ -1,11 +1,10 @@
 //! A model as it is stored outside the run.
 
 use edgetwin_learn::data::Split;
-use edgetwin_learn::nn::{Model, Weights};
+use edgetwin_learn::nn::Weights;
 
-/// The contents of a model's file: the parameters, and how to encode inputs for them.
-pub(crate) fn saved(model: &dyn Model, parameters: &[f32], data: &Split) -> Weights {
-    let mut weights = Weights::of(model, parameters);
+/// The contents of a model's file: its weights, and how to encode inputs for them.
+pub(crate) fn saved(mut weights: Weights, data: &Split) -> Weights {
     if !data.train.class_names().is_empty() {
         weights = weights.with_metadata(
             "edgetwin.classes",

@@ -116,7 +116,7 @@ const fn last_share(name: &'static str, about: &'static str) -> Metric {
 /// The metrics that this run does not record as it goes, each with how to have it recorded.
 pub fn unmeasured(setup: &Setup) -> impl Iterator<Item = (Metric, &'static str)> {
     let is_scored = setup.settings.evaluate_every != Some(0);
-    let has_classes = setup.task.data.test.labels().is_some();
+    let has_classes = setup.task.has_accuracy();
     let validates = !setup.task.shares.validation().is_empty();
     let is_whole = setup.whole.is_some();
     let scores = &[ACCURACY, LOSS, VALIDATION_ACCURACY, VALIDATION_LOSS];

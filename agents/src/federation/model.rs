@@ -1,9 +1,10 @@
 //! The `[model]` section.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use edgetwin_learn::data::Split;
-use edgetwin_learn::nn::{self, Layer, Model, Network, Shape, Weights};
+use edgetwin_learn::nn::{self, Layer, Learner, Model, Native, Network, Shape, Weights};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -77,14 +78,16 @@ impl ModelSettings {
 
     pub(super) fn first_parameters(
         &self,
-        model: &dyn Model,
+        learner: &dyn Learner,
         stage: &Stage,
     ) -> Result<Vec<f32>, Problem> {
-        let Some(path) = &self.start else {
-            return Ok(model.init(&mut stage.cast.rng("model", 0)));
+        // A PyTorch module has read the file by itself, as its frozen weights may be there too.
+        let native = (learner as &dyn Any).downcast_ref();
+        let (Some(path), Some(Native(model))) = (&self.start, native) else {
+            return Ok(learner.init(&mut stage.cast.rng("model", 0)));
         };
         let parameters = Weights::from_bytes(&stage.read("model.start", path)?)
-            .and_then(|file| file.parameters(model));
+            .and_then(|file| file.parameters(&**model));
         parameters.map_err(|error| Problem::new("model.start", format!("{path}: {error}")))
     }
 }

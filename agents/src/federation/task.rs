@@ -1,17 +1,19 @@
 //! What the federation learns: the `[data]`, `[model]` and `[training]` sections.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use edgetwin_learn::aggregate::Compression;
-use edgetwin_learn::data::{self, Column, Dealing, Partition, Shares, Source, Split};
-use edgetwin_learn::nn::Model;
+use edgetwin_learn::data::{self, Column, Dataset, Dealing, Partition, Shares, Source, Split};
+use edgetwin_learn::nn::{Evaluation, Learner, Model, Native};
 use edgetwin_runtime::random;
 use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::evaluation::Scores;
 use super::local::{Count, Training};
-use super::strategy::Length;
+use super::strategy::{Length, fail};
 use super::{ModelSettings, Settings};
 use crate::fleet::{Fleet, NaturalCount};
 use crate::scenario::{Family, Problem, Section, Stage};
@@ -70,7 +72,9 @@ pub struct Task {
     /// The rows.
     pub data: Arc<Split>,
     /// The architecture.
-    pub model: Arc<dyn Model>,
+    pub model: Arc<dyn Learner>,
+    /// What its evaluations give.
+    pub scores: Scores,
     /// Each device's rows.
     pub shares: Arc<Shares>,
     /// How devices train.
@@ -114,8 +118,9 @@ impl Task {
         let training: Training = *stage.settings();
         training.check()?;
         let task = Task {
+            scores: Scores::usual(&data),
             data,
-            model,
+            model: Arc::new(Native(model)),
             shares,
             training,
             tests_on_devices: device_test_share > 0.0 || held_out_share > 0.0,
@@ -124,6 +129,29 @@ impl Task {
         };
         stage.provide(task.clone());
         Ok(task)
+    }
+
+    /// Whether evaluations have an accuracy.
+    pub fn has_accuracy(&self) -> bool {
+        self.scores.accuracy
+    }
+
+    /// The rows on which a device tests a model, and the set that they are in.
+    pub fn test_rows(&self, device: usize) -> (&Dataset, Cow<'_, [u32]>) {
+        (&self.data.train, self.shares.test_rows(device))
+    }
+
+    /// The scores of `parameters` on each of several sets of rows.
+    pub fn score(&self, parameters: &[f32], data: &Dataset, sets: &[&[u32]]) -> Vec<Evaluation> {
+        let scores = self.model.evaluate(parameters, data, sets);
+        scores.unwrap_or_else(|cause| fail("an evaluation", &cause))
+    }
+
+    /// The scores of `parameters` on a device's test rows.
+    #[allow(dead_code)]
+    pub fn score_device(&self, device: usize, parameters: &[f32]) -> Evaluation {
+        let (data, rows) = self.test_rows(device);
+        self.score(parameters, data, &[&rows]).swap_remove(0)
     }
 
     /// The cycles that plain training takes for each row that it visits.
@@ -158,7 +186,7 @@ impl Task {
 
     /// The size of one raw row with its label.
     pub fn sample_bytes(&self) -> u64 {
-        self.model.inputs() as u64 * if self.data.encoding.is_some() { 4 } else { 1 } + 4
+        self.data.train.row_bytes() as u64 + 4
     }
 }
 

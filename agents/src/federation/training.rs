@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use edgetwin_learn::data::Extract;
 use edgetwin_learn::nn::Objective;
-use edgetwin_runtime::{Deferred, Erased, Fixed, Job, Local, Scope, Shared, Stream};
+use edgetwin_runtime::{Deferred, Erased, Fixed, Job, Local, Scope, Shared, Stream, Time};
 use rand::seq::IndexedRandom;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,7 @@ pub struct LocalTraining {
     extras: Extras,
     order: Order,
     round: u64,
+    began: Time,
     samples: u32,
     length: Length,
     /// Boxed, as most updates have none.
@@ -81,6 +82,7 @@ impl Shift {
             extras: call.extras,
             order,
             round: call.round,
+            began: cx.now(),
             samples: receipt.samples,
             length,
             inputs,
@@ -114,6 +116,7 @@ impl Job for LocalTraining {
         let work = Work {
             device,
             round: self.round,
+            began: self.began,
             model: &*task.model,
             parameters: &self.base,
             extras: &self.extras,

@@ -2,7 +2,7 @@
 
 use edgetwin_runtime::{Erased, Stream};
 
-use crate::federation::strategy::{AnyTrainer, Trainer, Update, Work};
+use crate::federation::strategy::{AnyTrainer, Correction, Trainer, Update, Work};
 
 pub struct Proximal {
     pub inner: AnyTrainer,
@@ -14,13 +14,8 @@ impl Trainer for Proximal {
     type State = Erased;
 
     fn train(&self, state: &mut Erased, work: Work, rng: &mut Stream) -> Update {
-        let global = work.parameters;
-        let pull_back = |gradient: &mut [f32], parameters: &[f32]| {
-            for ((slope, parameter), anchor) in gradient.iter_mut().zip(parameters).zip(global) {
-                *slope += self.pull * (parameter - anchor);
-            }
-        };
-        self.inner.train(state, work.corrected(&pull_back), rng)
+        let pull_back = Correction::pull(self.pull, work.parameters);
+        self.inner.train(state, work.corrected(pull_back), rng)
     }
 
     fn template(&self, parameters: usize) -> Option<Update> {

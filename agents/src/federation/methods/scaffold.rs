@@ -5,7 +5,8 @@ use edgetwin_runtime::{Erased, Scope, Stream};
 use serde::{Deserialize, Serialize};
 
 use crate::federation::strategy::{
-    Aggregator, AnyAggregator, Contract, Experiment, Extras, Guarantee, Step, Trainer, Update, Work,
+    Aggregator, AnyAggregator, Contract, Correction, Experiment, Extras, Guarantee, Step, Trainer,
+    Update, Work,
 };
 use crate::scenario::Problem;
 
@@ -47,8 +48,7 @@ impl Trainer for Client {
         let mut drift = clouds.to_vec();
         axpy(-1.0, &controls.settled, &mut drift);
         let distance = work.steps() as f32 * work.training.learning_rate;
-        let correct = |gradient: &mut [f32], _: &[f32]| axpy(1.0, &drift, gradient);
-        let mut update = work.corrected(&correct).train(rng);
+        let mut update = work.corrected(Correction::offset(&drift)).train(rng);
 
         controls.proposed.clone_from(&update.delta);
         // At a rate that has decayed to nothing, the delta is zero and says nothing of the gradient.

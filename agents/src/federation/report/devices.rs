@@ -38,7 +38,7 @@ pub fn score(setup: &Fixed<Setup>, model: &Global, simulation: &Simulation) -> V
 
 /// Records and draws how accuracy is spread over the devices.
 pub fn report_accuracy(setup: &Setup, scores: &[Score], results: &mut Results) {
-    if setup.task.data.test.labels().is_none() {
+    if !setup.task.has_accuracy() {
         return;
     }
     let sorted = |held_out: bool| {
@@ -111,7 +111,7 @@ pub fn table(
         return left_out("devices.csv", results);
     }
     let shares = &setup.task.shares;
-    let has_classes = setup.task.data.test.labels().is_some();
+    let has_classes = setup.task.has_accuracy();
     let mut columns = vec!["device", "samples", "updates", "energy_j"];
     if !scores.is_empty() {
         columns.extend(["held_out", "test_samples", "accuracy", "loss"]);

@@ -39,7 +39,7 @@ pub fn finish(
     verdict::judge(setup, simulation, results);
     verdict::warn_of_defences(setup, simulation, results);
     if results.wanted {
-        let weights = file::saved(&*task.model, &model.parameters, &task.data)
+        let weights = file::saved(task.model.weights(&model.parameters), &task.data)
             .with_metadata("edgetwin.version", model.version.to_string());
         results.file("model.safetensors", weights.to_bytes());
         draw_learning(setup, results);
@@ -75,7 +75,7 @@ fn last_scores(
 
 fn draw_learning(setup: &Setup, results: &mut Results) {
     let validates = !setup.task.shares.validation().is_empty();
-    if setup.task.data.test.labels().is_some() {
+    if setup.task.has_accuracy() {
         let mut chart = Logged::new(Axis::share("Accuracy")).metric(ACCURACY.name, "test accuracy");
         if validates {
             chart = chart.metric(VALIDATION_ACCURACY.name, "validation accuracy");

@@ -23,6 +23,11 @@ pub fn judge(setup: &Setup, simulation: &Simulation, results: &mut Results) {
     let missed = metric(MISSED).unwrap_or(0.0);
     let attacked = metric(POISONED).is_some_and(|updates| updates > 0.0);
 
+    // A guess's scores are known only under the usual loss, or where accuracy is on classes.
+    let has_classes = setup.task.has_accuracy() && setup.task.data.test.labels().is_some();
+    let can_tell = has_classes || setup.task.scores.usual_loss;
+    let learned = learned || !can_tell && metric(LOSS).is_none_or(f64::is_finite);
+
     if !learned && !attacked && blew_up && !setup.settings.has_noise() {
         let detail = "the training loss blew up and the model is no better than guessing; lower training.learning_rate";
         results.failure = Some(("divergence", detail.to_owned()));

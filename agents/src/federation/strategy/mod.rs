@@ -27,7 +27,8 @@ pub use selector::{AnySelector, Choice, News, Selector};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use trainer::{AnyTrainer, Trainer, Update};
-pub use work::Work;
+pub(crate) use work::fail;
+pub use work::{Correction, Work};
 
 /// What a strategy remembers: plain serde data, or `()` for nothing.
 ///

@@ -1,13 +1,14 @@
 //! What a trainer has to work with.
 
+use std::fmt::Display;
+use std::panic;
+
 use edgetwin_learn::data::Dataset;
-use edgetwin_learn::nn::{self, Model, Training};
-use edgetwin_runtime::Stream;
+pub use edgetwin_learn::nn::LinearCorrection as Correction;
+use edgetwin_learn::nn::{Evaluation, Learner, LocalRun, Training};
+use edgetwin_runtime::{Stream, Time};
 
 use super::{Extras, Update};
-
-/// Changes a step's gradient, given the parameters at which it was taken.
-type Correction<'a> = &'a dyn Fn(&mut [f32], &[f32]);
 
 /// One order, as the device sees it. It gives access to this device's rows and to no others.
 #[derive(Clone)]
@@ -16,8 +17,10 @@ pub struct Work<'a> {
     pub device: u32,
     /// The rounds so far. Without rounds, an update for each participant counts as one.
     pub round: u64,
+    /// When the device took up the order.
+    pub began: Time,
     /// The architecture.
-    pub model: &'a dyn Model,
+    pub model: &'a dyn Learner,
     /// The global model's parameters.
     pub parameters: &'a [f32],
     /// What the aggregator sent with them.
@@ -48,7 +51,7 @@ impl<'a> Work<'a> {
         self.training.step_count(self.rows.len())
     }
 
-    /// This work, with `correction(gradient, parameters)` applied before each step.
+    /// This work, with `correction` added to each step's gradient, on top of any that it has.
     #[must_use]
     pub fn corrected(mut self, correction: Correction<'a>) -> Self {
         self.corrections.push(correction);
@@ -62,26 +65,35 @@ impl<'a> Work<'a> {
 
     /// Trains from `start`, such as a personal model. The delta is how far that moved.
     pub fn train_from(&self, start: &[f32], rng: &mut Stream) -> Update {
-        let correct = |gradient: &mut [f32], parameters: &[f32]| {
-            let all = self.training.correction.iter().chain(&self.corrections);
-            all.for_each(|correction| correction(gradient, parameters));
-        };
-        let mut training = self.training;
-        if !self.corrections.is_empty() {
-            training.correction = Some(&correct);
-        }
         let mut update = Update::default();
-        let delta = &mut update.delta;
-        update.loss = training.delta(self.model, start, self.data, self.rows, rng, delta).loss;
+        let trained = self.lend(start, |local| self.model.train(local, rng, &mut update.delta));
+        update.loss = trained.loss;
         update
     }
 
     /// The mean loss of all the rows at `parameters`, and its gradient.
     pub fn gradient(&self, parameters: &[f32], rng: &mut Stream) -> (f32, Vec<f32>) {
-        let Work { model, data, rows, training, .. } = self;
-        let mut gradient = vec![0.0; parameters.len()];
-        let loss =
-            nn::gradient(*model, parameters, data, rows, training.objective, rng, &mut gradient);
-        (loss, gradient)
+        self.lend(parameters, |local| self.model.gradient(local, rng))
     }
+
+    /// The scores of `parameters` on the rows to train on.
+    pub fn evaluate(&self, parameters: &[f32]) -> Evaluation {
+        self.lend(parameters, |local| self.model.evaluate(parameters, local.data, &[local.rows]))
+            .swap_remove(0)
+    }
+
+    /// Hands the work to an engine, whose error fails the run.
+    #[doc(hidden)]
+    pub fn lend<T>(&self, start: &[f32], engine: impl FnOnce(LocalRun) -> Result<T, String>) -> T {
+        let Work { device, began, data, rows, training, .. } = *self;
+        engine(LocalRun { start, data, rows, training, corrections: &self.corrections })
+            .unwrap_or_else(|cause| {
+                fail(format_args!("the training that device.{device} began at {began}"), &cause)
+            })
+    }
+}
+
+/// Fails the run of whoever reads this job. The fault is the user's, so the panic hook stays silent.
+pub(crate) fn fail(job: impl Display, cause: &str) -> ! {
+    panic::resume_unwind(Box::new(format!("{job} failed:\n{cause}")))
 }

@@ -83,6 +83,18 @@ pub(super) enum Features {
     /// A quarter of the memory traffic of floats, which matters when rows are read at random.
     Pixels(Vec<u8>),
     Floats(Vec<f32>),
+    Elsewhere(Places),
+}
+
+/// Where another program keeps each row's features.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Places {
+    /// Each row's number there.
+    pub rows: Vec<u32>,
+    /// The mean size of a row's features.
+    pub bytes_each: usize,
+    /// Whether the targets that it has are to be [flipped](crate::nn::Objective::FlippedLabels).
+    pub is_flipped: bool,
 }
 
 /// Samples held in memory.
@@ -108,6 +120,31 @@ impl Dataset {
     /// Unless there is one row of `shape` per target and every label has a name.
     pub fn from_floats(values: Vec<f32>, shape: Shape, targets: Targets) -> Self {
         Self::new(values.len(), Features::Floats(values), shape, targets)
+    }
+
+    /// Rows whose features another program keeps. They can be shared out, but not gathered.
+    ///
+    /// # Panics
+    /// Unless there is one place per target and every label has a name.
+    pub fn kept_elsewhere(places: Places, shape: Shape, targets: Targets) -> Self {
+        Self::new(places.rows.len() * shape.size(), Features::Elsewhere(places), shape, targets)
+    }
+
+    /// Where the features are, if they are [kept elsewhere](Self::kept_elsewhere).
+    pub fn places(&self) -> Option<&Places> {
+        match &self.features {
+            Features::Elsewhere(places) => Some(places),
+            Features::Pixels(_) | Features::Floats(_) => None,
+        }
+    }
+
+    /// The size of one row's features.
+    pub fn row_bytes(&self) -> usize {
+        match &self.features {
+            Features::Pixels(_) => self.shape.size(),
+            Features::Floats(_) => self.shape.size() * size_of::<f32>(),
+            Features::Elsewhere(places) => places.bytes_each,
+        }
     }
 
     fn new(values: usize, features: Features, shape: Shape, targets: Targets) -> Self {
@@ -160,11 +197,15 @@ impl Dataset {
     }
 
     /// Replaces the contents of `batch` with the features of `rows`, one row after another.
+    ///
+    /// # Panics
+    /// If the features are [kept elsewhere](Self::kept_elsewhere).
     pub fn gather(&self, rows: &[u32], batch: &mut Vec<f32>) {
         batch.clear();
         let size = self.shape.size();
         batch.reserve(rows.len() * size);
         match &self.features {
+            Features::Elsewhere(_) => panic!("another program keeps these rows' features"),
             Features::Floats(values) => {
                 each_row(values, size, rows).for_each(|row| batch.extend(row))
             }

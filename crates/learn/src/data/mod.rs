@@ -39,7 +39,7 @@ mod tabular;
 #[cfg(test)]
 mod tests;
 
-pub use dataset::{Dataset, Shape, Targets};
+pub use dataset::{Dataset, Places, Shape, Targets};
 pub use dealing::Dealing;
 pub use encoding::Encoding;
 pub use extract::Extract;

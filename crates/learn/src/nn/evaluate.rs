@@ -19,6 +19,35 @@ pub struct Evaluation {
     rows: usize,
     /// Empty for regression.
     classes: Vec<Tally>,
+    /// The predictions that were right, and all that were made. A sequence has many to a row.
+    hits: f64,
+    predictions: f64,
+    /// The sum over the rows of each of the model's own metrics.
+    own_sums: Vec<f64>,
+}
+
+/// What an engine has counted on some rows, from which an [`Evaluation`] is made.
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    /// The number of rows.
+    pub rows: usize,
+    /// The sum of each row's loss.
+    pub loss: f64,
+    /// The predictions that were right.
+    pub hits: f64,
+    /// All the predictions.
+    pub predictions: f64,
+    /// For each class, its rows and those of them that were predicted; or none.
+    pub classes: Vec<(usize, usize)>,
+    /// The sum over the rows of each of the model's own metrics.
+    pub own: Vec<f64>,
+}
+
+impl From<Totals> for Evaluation {
+    fn from(Totals { rows, loss, hits, predictions, classes, own }: Totals) -> Self {
+        let classes = classes.into_iter().map(|(rows, hits)| Tally { rows, hits }).collect();
+        Evaluation { loss_sum: loss, rows, classes, hits, predictions, own_sums: own }
+    }
 }
 
 /// The rows of one class.
@@ -32,8 +61,7 @@ struct Tally {
 impl Evaluation {
     /// The share of rows whose class had the largest output; 0 for regression.
     pub fn accuracy(&self) -> f64 {
-        let hits: usize = self.classes.iter().map(|class| class.hits).sum();
-        hits as f64 / self.rows.max(1) as f64
+        self.hits / self.predictions.max(1.0)
     }
 
     /// The accuracy on each class, or `None` for one without rows. Empty for regression.
@@ -47,6 +75,11 @@ impl Evaluation {
         self.loss_sum / self.rows.max(1) as f64
     }
 
+    /// The mean of each of the model's own metrics.
+    pub fn own_means(&self) -> impl Iterator<Item = f64> {
+        self.own_sums.iter().map(|sum| sum / self.rows.max(1) as f64)
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.rows
@@ -57,6 +90,10 @@ impl AddAssign<&Self> for Evaluation {
     fn add_assign(&mut self, other: &Self) {
         self.loss_sum += other.loss_sum;
         self.rows += other.rows;
+        self.hits += other.hits;
+        self.predictions += other.predictions;
+        self.own_sums.resize(self.own_sums.len().max(other.own_sums.len()), 0.0);
+        self.own_sums.iter_mut().zip(&other.own_sums).for_each(|(own, other)| *own += other);
         self.classes.resize(self.classes.len().max(other.classes.len()), Tally::default());
         for (own, other) in self.classes.iter_mut().zip(&other.classes) {
             own.rows += other.rows;
@@ -68,7 +105,7 @@ impl AddAssign<&Self> for Evaluation {
 /// Scores a model on `rows`.
 pub fn evaluate(model: &dyn Model, parameters: &[f32], data: &Dataset, rows: &[u32]) -> Evaluation {
     let classes = vec![Tally::default(); data.class_names().len()];
-    let mut total = Evaluation { loss_sum: 0.0, rows: rows.len(), classes };
+    let mut total = Evaluation { rows: rows.len(), classes, ..Evaluation::default() };
     let mut unused_gradient = vec![0.0; BATCH * model.outputs()];
     each_batch(model, parameters, data, rows, |outputs, targets| {
         let loss = targets.loss(outputs, &mut unused_gradient[..outputs.len()]);
@@ -82,6 +119,8 @@ pub fn evaluate(model: &dyn Model, parameters: &[f32], data: &Dataset, rows: &[u
             }
         }
     });
+    total.hits = total.classes.iter().map(|class| class.hits as f64).sum();
+    total.predictions = rows.len() as f64;
     total
 }
 

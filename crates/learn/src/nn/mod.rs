@@ -32,6 +32,7 @@ mod dropout;
 mod evaluate;
 mod examples;
 mod layer;
+mod learner;
 pub mod loss;
 #[allow(unsafe_code)]
 mod matrix;
@@ -48,9 +49,10 @@ pub mod vector;
 mod weights;
 mod winners;
 
-pub use evaluate::{Evaluation, evaluate, predict};
+pub use evaluate::{Evaluation, Totals, evaluate, predict};
 pub use examples::Objective;
 pub use layer::{Layer, Window};
+pub use learner::{Learner, LinearCorrection, LocalRun, Native};
 pub use model::{Batch, Expected, Model};
 pub use network::Network;
 pub use optimiser::{Optimiser, OptimiserKind};

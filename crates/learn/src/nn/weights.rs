@@ -31,7 +31,16 @@ pub struct Weights {
 impl Weights {
     /// A model's parameters.
     pub fn of(model: &dyn Model, parameters: &[f32]) -> Self {
-        let weights = Self { tensors: model.tensors(parameters), metadata: BTreeMap::new() };
+        Self::named(model.tensors(parameters))
+    }
+
+    /// A file of these tensors.
+    pub fn named(mut tensors: Vec<Tensor>) -> Self {
+        // Noise or a stale update can leave a variance below zero, which engines read as zero.
+        for variances in tensors.iter_mut().filter(|tensor| tensor.name.ends_with("running_var")) {
+            variances.values.iter_mut().for_each(|variance| *variance = variance.max(0.0));
+        }
+        let weights = Self { tensors, metadata: BTreeMap::new() };
         weights.with_metadata("format", "pt").with_metadata("edgetwin.format", "1")
     }
 
