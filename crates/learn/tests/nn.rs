@@ -1,5 +1,7 @@
 //! The layers against answers from elsewhere: plain loops, finite differences, dfdx and sums by hand.
 
+mod reference;
+
 use edgetwin_learn::data::{Dataset, Targets};
 use edgetwin_learn::nn::*;
 use rand::RngExt;
@@ -27,7 +29,8 @@ fn assert_close(actual: &[f32], expected: &[f32], tolerance: f32) {
     }
 }
 
-/// Between them these take every path: both dense layouts, both convolution gradients, pools alone.
+/// Between them these take every path: both dense layouts, every method of convolution, pools
+/// alone, and each way for a block to end.
 fn zoo() -> Vec<Network> {
     let image = Shape::image;
     vec![
@@ -46,122 +49,123 @@ fn zoo() -> Vec<Network> {
         network(image(6, 6, 1), "conv 37 2, tanh, conv 2 2x3 same, maxpool 2", 2),
         network(image(6, 6, 2), "dropout 0.1, conv 3 3, relu, dropout 0.2, maxpool 2, dense 5", 2),
         network(Shape::flat(23), "conv 8 5, relu, maxpool 2, conv 4 1x3 same, maxpool 1x2", 5),
+        network(image(9, 7, 2), "conv 5 3x2 stride 2x3 pad 2x1, conv 3 3 pad 2 nobias", 2),
+        network(image(9, 9, 3), "conv 16 7 stride 2 same, maxpool 3 stride 2 pad 1, tanh", 2),
+        network(image(7, 8, 1), "conv 16 1, conv 32 3 same, tanh, conv 16 3 pad 0x2 nobias", 2),
+        network(image(2, 1, 16), "conv 130 3x3 stride 2 same, tanh, conv 3 3x3 same", 2),
+        network(
+            image(7, 7, 2),
+            "conv 4 2, avgpool 2, avgpool 3 stride 1 pad 1, maxpool 2 stride 3",
+            2,
+        ),
+        network(image(4, 5, 1), "conv 54 2, groupnorm 3 eps 0.1, relu, avgpool global", 2),
+        network(image(4, 4, 3), "batchnorm, conv 5 2, dense 7, batchnorm eps 0.5, tanh", 2),
+        network(Shape::flat(6), "branch, dense 6, groupnorm 2, relu, add, batchnorm eps 0.5", 2),
+        network(image(4, 4, 1), "conv 16 3 same nobias, residual 16, residual 6 stride 2", 2),
+        network(image(5, 5, 2), "residual 6 stride 2 zeropad groupnorm 2, residual 4", 2),
+        network(image(4, 4, 2), "conv 2 1, branch, tanh, shortcut, conv 2 1, sigmoid, add", 2),
     ]
 }
 
-/// A `torch.nn.Sequential` in plain loops over f64, channels first, from the saved tensors.
-fn reference(network: &Network, parameters: &[f32], sample: &[f32]) -> Vec<f64> {
-    let Shape { height: mut h, width: mut w, channels: mut c } = network.input();
-    let mut x: Vec<f64> =
-        (0..c * h * w).map(|i| sample[i % (h * w) * c + i / (h * w)].into()).collect();
-    let tensors = network.tensors(parameters);
-    let mut pairs = tensors.chunks(2).map(|pair| (&pair[0], &pair[1].values));
-    for layer in network.layers().iter().chain([&Layer::Dense(network.outputs())]) {
-        x = match *layer {
-            Layer::Dropout(_) => x,
-            Layer::Relu => x.iter().map(|x| x.max(0.0)).collect(),
-            Layer::Tanh => x.iter().map(|x| x.tanh()).collect(),
-            Layer::Sigmoid => x.iter().map(|x| 1.0 / (1.0 + (-x).exp())).collect(),
-            Layer::Dense(_) => {
-                let (weight, bias) = pairs.next().unwrap();
-                let dot =
-                    |row: &[f32]| row.iter().zip(&x).map(|(&w, x)| f64::from(w) * x).sum::<f64>();
-                weight
-                    .values
-                    .chunks(x.len())
-                    .zip(bias)
-                    .map(|(row, &b)| dot(row) + f64::from(b))
-                    .collect()
-            }
-            Layer::Conv { channels, same, .. } => {
-                let (weight, bias) = pairs.next().unwrap();
-                let kh = weight.shape[2];
-                let kw = weight.shape[3];
-                let (top, left) = if same { ((kh - 1) / 2, (kw - 1) / 2) } else { (0, 0) };
-                let (oh, ow) = if same { (h, w) } else { (h - kh + 1, w - kw + 1) };
-                let output = |[o, y, z]: [usize; 3]| {
-                    let terms = cells([c, kh, kw])
-                        .zip(&weight.values[o * c * kh * kw..])
-                        .filter_map(|([i, dy, dz], &weight)| {
-                            let y = (y + dy).wrapping_sub(top);
-                            let z = (z + dz).wrapping_sub(left);
-                            (y < h && z < w).then(|| f64::from(weight) * x[(i * h + y) * w + z])
-                        });
-                    terms.sum::<f64>() + f64::from(bias[o])
-                };
-                let outputs = cells([channels, oh, ow]).map(output).collect();
-                (c, h, w) = (channels, oh, ow);
-                outputs
-            }
-            Layer::MaxPool(window) => {
-                let (ph, pw) = match window {
-                    Window::Side(side) => (side.min(h), side),
-                    Window::Rectangle(rows, columns) => (rows, columns),
-                };
-                let output = |[i, y, z]: [usize; 3]| {
-                    let value =
-                        |[_, dy, dz]: [usize; 3]| x[(i * h + y * ph + dy) * w + z * pw + dz];
-                    cells([1, ph, pw]).map(value).fold(f64::MIN, f64::max)
-                };
-                let outputs = cells([c, h / ph, w / pw]).map(output).collect();
-                (h, w) = (h / ph, w / pw);
-                outputs
-            }
-        };
+/// Fresh parameters, but with no scale or variance at 1 and no shift or mean at 0.
+fn used_parameters(network: &Network) -> Vec<f32> {
+    let mut parameters = network.init(&mut Pcg64Mcg::new(3));
+    for (value, change) in parameters.iter_mut().zip(noise(network.parameter_count(), 9)) {
+        if *value == 0.0 || *value == 1.0 {
+            *value += 0.5 * change;
+        }
     }
-    x
-}
-
-fn cells([a, b, c]: [usize; 3]) -> impl Iterator<Item = [usize; 3]> {
-    (0..a * b * c).map(move |i| [i / (b * c), i / c % b, i % c])
+    parameters
 }
 
 #[test]
 fn outputs_match_plain_loops_over_the_saved_tensors() {
     for network in zoo() {
-        let parameters = network.init(&mut Pcg64Mcg::new(1));
-        let inputs = noise(11 * network.inputs(), 2);
-        let expected =
-            inputs.chunks(network.inputs()).flat_map(|x| reference(&network, &parameters, x));
-        let expected: Vec<f32> = expected.map(|y| y as f32).collect();
+        let parameters = used_parameters(&network);
+        let inputs = noise(19 * network.inputs(), 2);
+        let expected = reference::outputs(&network, &parameters, &inputs, false);
+        let expected: Vec<f32> = expected.into_iter().map(|y| y as f32).collect();
         assert_close(
-            network.forward(&parameters, &inputs, 11, &mut Scratch::default()),
+            network.forward(&parameters, &inputs, 19, &mut Scratch::default()),
             &expected,
             1e-5,
         );
     }
 }
 
+/// Compares some of each layer's gradient with finite differences of the reference's outputs.
+fn assert_slopes(network: &Network, gradient: &[f32], loss: impl Fn(&[f32]) -> f64) {
+    let mut parameters = used_parameters(network);
+    for range in network.layer_ranges() {
+        for index in range.clone().rev().step_by(range.len() / 30 + 1) {
+            let old = parameters[index];
+            let [low, high] = [old - 1e-6, old + 1e-6].map(|value| {
+                parameters[index] = value;
+                [value.into(), loss(&parameters)]
+            });
+            parameters[index] = old;
+            let slope = (high[1] - low[1]) / (high[0] - low[0]);
+            let error = (slope - f64::from(gradient[index])).abs();
+            assert!(error < 2e-5, "{:?}: parameter {index} is off by {error}", network.layers());
+        }
+    }
+}
+
 #[test]
 fn gradients_match_finite_differences() {
     for network in zoo() {
-        let mut parameters = network.init(&mut Pcg64Mcg::new(3));
+        let parameters = used_parameters(&network);
         let inputs = noise(3 * network.inputs(), 4);
         let slopes = noise(3 * network.outputs(), 5);
         let mut scratch = Scratch::default();
         let mut gradient = vec![f32::NAN; parameters.len()];
         network.forward(&parameters, &inputs, 3, &mut scratch);
         network.backward(&parameters, &slopes, &mut scratch, &mut gradient);
-        let loss = |parameters: &[f32]| -> f64 {
-            let outputs =
-                inputs.chunks(network.inputs()).flat_map(|x| reference(&network, parameters, x));
-            outputs.zip(&slopes).map(|(y, &slope)| y * f64::from(slope)).sum()
+        assert_slopes(&network, &gradient, |parameters| {
+            let outputs = reference::outputs(&network, parameters, &inputs, false);
+            outputs.iter().zip(&slopes).map(|(y, &slope)| y * f64::from(slope)).sum()
+        });
+    }
+}
+
+#[test]
+fn gradients_through_batch_statistics_match_finite_differences() {
+    for network in zoo().into_iter().filter(|network| network.buffer_count() > 0) {
+        let inputs = noise(3 * network.inputs(), 4);
+        let targets = noise(3 * network.outputs(), 5);
+        let batch = Batch { inputs: &inputs, targets: Expected::Values(&targets) };
+        let mut gradient = vec![f32::NAN; network.parameter_count()];
+        network.gradient(&used_parameters(&network), batch, &mut Scratch::default(), &mut gradient);
+        assert_slopes(&network, &gradient, |parameters| {
+            let outputs = reference::outputs(&network, parameters, &inputs, true);
+            let squares = outputs.iter().zip(&targets).map(|(y, &t)| (y - f64::from(t)).powi(2));
+            squares.sum::<f64>() / targets.len() as f64
+        });
+    }
+}
+
+#[test]
+fn a_batch_has_the_sum_of_its_samples_gradients() {
+    // So many that convolutions take them in several groups.
+    const SAMPLES: usize = 300;
+    for network in zoo() {
+        let parameters = used_parameters(&network);
+        let gradient = |inputs: &[f32], slopes: &[f32]| {
+            let mut gradient = parameters.clone();
+            Scratch::with(|scratch| {
+                network.forward(&parameters, inputs, inputs.len() / network.inputs(), scratch);
+                network.backward(&parameters, slopes, scratch, &mut gradient);
+            });
+            gradient
         };
-        let before = loss(&parameters);
-        for range in network.layer_ranges() {
-            for index in range.clone().rev().step_by(range.len() / 60 + 1) {
-                let old = parameters[index];
-                parameters[index] += 1e-6;
-                let slope = (loss(&parameters) - before) / f64::from(parameters[index] - old);
-                parameters[index] = old;
-                let error = (slope - f64::from(gradient[index])).abs();
-                assert!(
-                    error < 2e-5,
-                    "{:?}: parameter {index} is off by {error}",
-                    network.layers()
-                );
-            }
+        let inputs = noise(SAMPLES * network.inputs(), 4);
+        let slopes = noise(SAMPLES * network.outputs(), 5);
+        let mut sum = vec![0.0; parameters.len()];
+        for (input, slope) in inputs.chunks(network.inputs()).zip(slopes.chunks(network.outputs()))
+        {
+            vector::axpy(1.0, &gradient(input, slope), &mut sum);
         }
+        assert_close(&gradient(&inputs, &slopes), &sum, 1e-5 * vector::norm(&sum));
     }
 }
 
@@ -175,7 +179,9 @@ fn the_fused_step_agrees_with_the_gradient() {
         let mut gradient = parameters.clone();
         network.gradient(&parameters, batch, &mut scratch, &mut gradient);
         let mut expected = parameters.clone();
-        vector::axpy(-0.5, &gradient, &mut expected);
+        let trained = gradient.len() - network.buffer_count();
+        vector::scale(&mut gradient[..trained], -0.5);
+        vector::axpy(1.0, &gradient, &mut expected);
         network.descend(&mut parameters, batch, 0.5, &mut scratch);
         assert_close(&parameters, &expected, 1e-6);
     }
@@ -201,9 +207,21 @@ fn results_ignore_alignment_and_what_the_scratch_did_before() {
 
 #[test]
 fn layers_read_in_any_case_and_print_back() {
-    for text in
-        ["dense 128", "conv 16 5x5 same", "conv 8 3", "maxpool 2", "maxpool 1x2", "dropout 0.25"]
-    {
+    for text in [
+        "dense 128",
+        "conv 16 5x5 same",
+        "conv 8 3",
+        "maxpool 2",
+        "maxpool 1x2",
+        "dropout 0.25",
+        "conv 8 3 stride 2x1 pad 0x1 nobias",
+        "maxpool 3 stride 2 pad 1",
+        "avgpool global",
+        "batchnorm momentum 0.01 eps 0.001",
+        "residual 32 stride 2 zeropad groupnorm 2",
+        "residual 16",
+        "zeropad 0 8",
+    ] {
         assert_eq!(
             format!(" {} ", text.to_uppercase()).parse::<Layer>().unwrap().to_string(),
             text
@@ -231,6 +249,20 @@ fn bad_layers_are_refused_with_the_cause() {
         ("conv 4 9x9", "does not fit its 8x8 input"),
         ("conv 4 99999999999x99999999999 same", "does not fit"),
         ("dense 4, maxpool 2", "layer 2 (\"maxpool 2\") must come before"),
+        ("conv 4 3 stride", "\"stride\" is out of place"),
+        ("conv 4 3 same pad 1", "\"pad\" is out of place"),
+        ("conv 4 3 stride 0", "1 or more"),
+        ("conv 4 3 pad 18446744073709551615", "needs less padding than its 3x3 window"),
+        ("groupnorm", "write it like \"groupnorm 2\""),
+        ("batchnorm eps 0", "over 0"),
+        ("conv 4 3, groupnorm 3", "cannot share 4 channels equally among 3 groups"),
+        ("branch, relu", "layer 1 (\"branch\") needs an \"add\""),
+        ("add", "needs a \"branch\""),
+        ("branch, shortcut, shortcut", "needs a \"branch\" of its own"),
+        ("branch, residual 4", "do not nest"),
+        ("branch, conv 1 3, add", "unequal shapes, 8x8x1 and 6x6x1"),
+        ("conv 4 3, residual 2 zeropad", "unequal shapes, 6x6x2 and 6x6x4"),
+        ("zeropad 18446744073709551615 1", "over the limit"),
         ("dense 1000000000", "over the limit"),
         ("conv 18446744073709551615 1", "over the limit"),
         ("dense 100000, dense 100000", "parameters, over the limit"),
@@ -238,6 +270,22 @@ fn bad_layers_are_refused_with_the_cause() {
         let error = try_network(Shape::image(8, 8, 1), layers, 10).unwrap_err().to_string();
         assert!(error.contains(cause), "{layers}: {error}");
     }
+}
+
+#[test]
+fn resnets_have_their_published_sizes() {
+    let trained = |input, layers: &str, outputs| {
+        let network = network(input, layers, outputs);
+        network.parameter_count() - network.buffer_count()
+    };
+    let resnet20 = "conv 16 3 same nobias, batchnorm, relu, residual 16, residual 16, residual 16, \
+        residual 32 stride 2 zeropad, residual 32, residual 32, \
+        residual 64 stride 2 zeropad, residual 64, residual 64, avgpool global";
+    assert_eq!(trained(Shape::image(32, 32, 3), resnet20, 10), 269_722);
+    let resnet18 = "conv 64 7 stride 2 pad 3 nobias, batchnorm, relu, maxpool 3 stride 2 pad 1, \
+        residual 64, residual 64, residual 128 stride 2, residual 128, \
+        residual 256 stride 2, residual 256, residual 512 stride 2, residual 512, avgpool global";
+    assert_eq!(trained(Shape::image(224, 224, 3), resnet18, 1000), 11_689_512);
 }
 
 #[test]

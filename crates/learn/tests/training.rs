@@ -200,3 +200,51 @@ fn dropout_takes_an_index_in_the_saved_names_and_other_learners_refuse_it() {
     let error = Network::without_dropout(Shape::flat(2), &layers, 1).unwrap_err().to_string();
     assert!(error.starts_with("layer 2 (\"dropout 0.5\") is for supervised training"), "{error}");
 }
+
+/// Batch norm on one feature, then a line: the scale, shift, weight, bias, mean and variance.
+fn normalised_line() -> (Network, Dataset) {
+    let inputs = vec![1001.0, 1002.0, 1006.0];
+    let data = Dataset::from_floats(inputs, Shape::flat(1), Targets::Real(vec![1.0, 0.0, 5.0]));
+    (network(1, &[Layer::Norm(Norm::BATCH)], 1), data)
+}
+
+#[test]
+fn running_statistics_follow_the_batches_whatever_the_optimiser_does() {
+    let (model, data) = normalised_line();
+    let start = [1.0, 0.0, 0.5, 0.0, 0.0, 1.0];
+    let push = |gradient: &mut [f32], _: &[f32]| gradient.fill(100.0);
+    let plain = Training::new(2, 3, 0.1);
+    // The batch's mean is 1003 and its unbiased variance 7. Two steps go 19% of the way.
+    for (training, share) in [
+        (plain, 0.19),
+        (Training::new(1, 3, 0.1), 0.1),
+        (Training { momentum: 0.9, weight_decay: 0.5, clip: Some(1e-3), ..plain }, 0.19),
+        (Training { optimiser: OptimiserKind::Adam, correction: Some(&push), ..plain }, 0.19),
+    ] {
+        let mut delta = Vec::new();
+        training.delta(&model, &start, &data, &[0, 1, 2], &mut Pcg64Mcg::new(1), &mut delta);
+        let errors = [delta[4] / 1003.0 - share, delta[5] / 6.0 - share];
+        assert!(errors.iter().all(|error| error.abs() < 1e-6) && delta[0] != 0.0, "{delta:?}");
+    }
+    let mut slopes = [1.0; 6];
+    gradient(
+        &model,
+        &start,
+        &data,
+        &[0, 1],
+        Objective::Targets,
+        &mut Pcg64Mcg::new(1),
+        &mut slopes,
+    );
+    assert_eq!(slopes[4..], [0.0; 2]);
+}
+
+#[test]
+fn a_lone_row_leaves_the_variance_alone_and_a_negative_variance_is_read_as_zero() {
+    let (model, data) = normalised_line();
+    let mut parameters = [1.0, 0.0, 1.0, 0.0, 1000.0, -3.0];
+    let output = predict(&model, &parameters, &data, &[0])[0];
+    assert!((output - 1e-5f32.powf(-0.5)).abs() < 1e-3, "{output}");
+    Training::new(1, 1, 0.1).train(&model, &mut parameters, &data, &[0], &mut Pcg64Mcg::new(1));
+    assert_eq!(parameters[4..], [1000.1, -3.0]);
+}

@@ -1,42 +1,77 @@
-//! A layer as a scenario file writes it.
+//! The layers that a network can have.
 
-use std::borrow::Cow;
-use std::fmt;
-use std::str::FromStr;
-
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::Error;
-
-/// Each layer's name, with an example of its use.
-const EXAMPLES: [(&str, &str); 7] = [
-    ("dense", "dense 128"),
-    ("conv", "conv 16 5x5 same"),
-    ("maxpool", "maxpool 2"),
-    ("relu", "relu"),
-    ("sigmoid", "sigmoid"),
-    ("tanh", "tanh"),
-    ("dropout", "dropout 0.5"),
-];
-
-/// The extent of a kernel or a pool.
+/// The extent of a kernel, a pool, a stride or a padding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Window {
-    /// `5`: a square on an image, and `1x5` on a single row.
+    /// `5`: a square on an image, and the width alone on a single row.
     Side(usize),
     /// `3x5`: rows, then columns.
     Rectangle(usize, usize),
 }
 
 impl Window {
-    /// Rows and columns, over an input of this height.
-    pub(super) fn over(self, height: usize) -> (usize, usize) {
+    /// Rows and columns, over an input of this height. A single row has `on_a_row` rows.
+    pub(super) fn over(self, height: usize, on_a_row: usize) -> (usize, usize) {
         match self {
-            Self::Side(side) if height == 1 => (1, side),
+            Self::Side(side) if height == 1 => (on_a_row, side),
             Self::Side(side) => (side, side),
             Self::Rectangle(rows, columns) => (rows, columns),
         }
+    }
+}
+
+/// The border around a layer's input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Padding {
+    /// No border.
+    None,
+    /// `same`: enough to keep the height and width at a stride of 1.
+    Same,
+    /// `pad 1`: this much on every side.
+    By(Window),
+}
+
+/// How a window moves over an image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sweep {
+    /// The window's extent.
+    pub window: Window,
+    /// How far it moves. If this is not given, a kernel moves by 1 and a pool by its extent.
+    pub stride: Option<Window>,
+    /// How far it overhangs.
+    pub padding: Padding,
+}
+
+/// A normalisation, followed by a learned scale and shift for each channel.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Norm {
+    /// `batchnorm`: each channel over the batch (Ioffe and Szegedy 2015).
+    Batch {
+        /// What is added to a variance.
+        epsilon: f32,
+        /// The share of the running statistics that each batch replaces.
+        momentum: f32,
+    },
+    /// `groupnorm 2`: each group of channels within a sample (Wu and He 2018).
+    Group {
+        /// How many groups the channels fall into.
+        groups: usize,
+        /// What is added to a variance.
+        epsilon: f32,
+    },
+}
+
+impl Norm {
+    pub(super) const EPSILON: f32 = 1e-5;
+    pub(super) const MOMENTUM: f32 = 0.1;
+    /// Batch norm with PyTorch's defaults.
+    pub const BATCH: Self = Self::Batch { epsilon: Self::EPSILON, momentum: Self::MOMENTUM };
+
+    pub(super) fn epsilon(self) -> f32 {
+        let (Self::Batch { epsilon, .. } | Self::Group { epsilon, .. }) = self;
+        epsilon
     }
 }
 
@@ -46,17 +81,23 @@ impl Window {
 pub enum Layer {
     /// `dense 128`: fully connected, with this many units.
     Dense(usize),
-    /// `conv 16 5x5 same`: a convolution of stride 1.
+    /// `conv 16 5x5 same`: a convolution.
     Conv {
         /// Output channels.
         channels: usize,
-        /// The kernel's extent.
-        kernel: Window,
-        /// Whether zeros pad the input so that the output keeps its height and width.
-        same: bool,
+        /// The kernel's extent and movement.
+        sweep: Sweep,
+        /// Whether each channel has a bias.
+        bias: bool,
     },
-    /// `maxpool 2`: the largest value of each window; windows do not overlap.
-    MaxPool(Window),
+    /// `maxpool 2`: the largest value of each window.
+    MaxPool(Sweep),
+    /// `avgpool 2`: the mean of each window, in which padding counts as zeros.
+    AvgPool(Sweep),
+    /// `avgpool global`: the mean of each channel.
+    GlobalAvgPool,
+    /// `batchnorm` or `groupnorm 2`
+    Norm(Norm),
     /// `relu`
     Relu,
     /// `sigmoid`
@@ -65,127 +106,89 @@ pub enum Layer {
     Tanh,
     /// `dropout 0.5`: in training, zeroes each value with this chance and scales up the rest.
     Dropout(f32),
+    /// `residual 32 stride 2`: the basic block of a ResNet (He et al. 2016).
+    Residual {
+        /// Output channels.
+        channels: usize,
+        /// The first convolution's stride.
+        stride: usize,
+        /// What follows each convolution.
+        norm: Norm,
+        /// Whether a shortcut that changes shape pads with zeros, in place of a 1x1 convolution.
+        zero_pads: bool,
+    },
+    /// `branch`: opens a residual block, whose main path follows.
+    Branch,
+    /// `shortcut`: the layers up to `add` start again from the block's input.
+    Shortcut,
+    /// `add`: closes a block, with the sum of its main path and its shortcut.
+    Add,
+    /// `zeropad 8 8`: this many channels of zeros before and after the input's.
+    ZeroPad(usize, usize),
 }
 
-// No text parses to a chance of NaN, and no network accepts one.
+// No text parses to NaN, and no network accepts one.
 impl Eq for Layer {}
 
 impl Layer {
     pub(super) fn is_dropout(&self) -> bool {
         matches!(self, Self::Dropout(_))
     }
-}
 
-impl FromStr for Layer {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let lower = text.to_lowercase();
-        let words: Vec<&str> = lower.split_whitespace().collect();
-        parse(&words).map_err(|cause| Error::Syntax { text: text.to_owned(), cause })
+    /// Whether it acts differently while a model trains.
+    pub(super) fn needs_training(&self) -> bool {
+        matches!(
+            self,
+            Self::Dropout(_)
+                | Self::Norm(Norm::Batch { .. })
+                | Self::Residual { norm: Norm::Batch { .. }, .. }
+        )
     }
-}
 
-fn parse(words: &[&str]) -> Result<Layer, String> {
-    let conv = |channels, kernel, same| {
-        Ok(Layer::Conv { channels: count(channels)?, kernel: window(kernel)?, same })
-    };
-    match *words {
-        ["dense", units] => Ok(Layer::Dense(count(units)?)),
-        ["conv", channels, kernel] | ["conv", channels, kernel, "valid"] => {
-            conv(channels, kernel, false)
+    /// Whether it takes an image.
+    pub(super) fn is_spatial(&self) -> bool {
+        matches!(
+            self,
+            Self::Conv { .. }
+                | Self::MaxPool(_)
+                | Self::AvgPool(_)
+                | Self::GlobalAvgPool
+                | Self::Residual { .. }
+                | Self::ZeroPad(..)
+        )
+    }
+
+    /// The plain layers that this stands for on an input of `inputs` channels. Each has its path
+    /// within the layer, as in torchvision's `BasicBlock`.
+    pub(super) fn parts(self, inputs: usize) -> Vec<(&'static str, Self)> {
+        let Self::Residual { channels, stride, norm, zero_pads } = self else {
+            return vec![("", self)];
+        };
+        let sweep = |side, stride| Sweep {
+            window: Window::Rectangle(side, side),
+            stride: Some(Window::Side(stride)),
+            padding: Padding::Same,
+        };
+        let conv = |side, stride| Self::Conv { channels, sweep: sweep(side, stride), bias: false };
+        let mut parts = vec![
+            ("", Self::Branch),
+            (".conv1", conv(3, stride)),
+            (".bn1", Self::Norm(norm)),
+            ("", Self::Relu),
+            (".conv2", conv(3, 1)),
+            (".bn2", Self::Norm(norm)),
+        ];
+        if stride > 1 || channels != inputs {
+            let added = channels.saturating_sub(inputs);
+            parts.push(("", Self::Shortcut));
+            parts.extend(if zero_pads {
+                let padding = Self::ZeroPad(added / 2, added.div_ceil(2));
+                [("", Self::AvgPool(sweep(1, stride))), ("", padding)]
+            } else {
+                [(".downsample.0", conv(1, stride)), (".downsample.1", Self::Norm(norm))]
+            });
         }
-        ["conv", channels, kernel, "same"] => conv(channels, kernel, true),
-        ["maxpool", size] => Ok(Layer::MaxPool(window(size)?)),
-        ["relu"] => Ok(Layer::Relu),
-        ["sigmoid"] => Ok(Layer::Sigmoid),
-        ["tanh"] => Ok(Layer::Tanh),
-        ["dropout", word] => Ok(Layer::Dropout(chance(word)?)),
-        _ => Err(advice(words.first().copied().unwrap_or_default())),
-    }
-}
-
-fn advice(name: &str) -> String {
-    let name = match name {
-        "linear" | "fc" => "dense",
-        "pool" => "maxpool",
-        "flatten" => return "leave it out, as a dense layer flattens its input".into(),
-        "softmax" => return "leave it out, as the output layer and its loss are added".into(),
-        name => name,
-    };
-    match EXAMPLES.iter().find(|(known, _)| strsim::jaro_winkler(known, name) > 0.8) {
-        Some((_, example)) => format!("write it like {example:?}"),
-        None => format!("the layers are {:?}", EXAMPLES.map(|(_, example)| example)),
-    }
-}
-
-fn count(word: &str) -> Result<usize, String> {
-    let positive = word.parse().ok().filter(|&count| count > 0);
-    positive.ok_or_else(|| format!("{word:?} should be a whole number, 1 or more"))
-}
-
-fn chance(word: &str) -> Result<f32, String> {
-    let chance = word.parse().ok().filter(|chance| (0.0..1.0).contains(chance));
-    chance.ok_or_else(|| format!("{word:?} should be a chance, 0 or more and under 1"))
-}
-
-fn window(word: &str) -> Result<Window, String> {
-    match word.split_once(['x', '×']) {
-        Some((rows, columns)) => Ok(Window::Rectangle(count(rows)?, count(columns)?)),
-        None => count(word).map(Window::Side),
-    }
-}
-
-impl fmt::Display for Window {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Side(side) => write!(f, "{side}"),
-            Self::Rectangle(rows, columns) => write!(f, "{rows}x{columns}"),
-        }
-    }
-}
-
-impl fmt::Display for Layer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Dense(units) => write!(f, "dense {units}"),
-            Self::Conv { channels, kernel, same } => {
-                write!(f, "conv {channels} {kernel}{}", if *same { " same" } else { "" })
-            }
-            Self::MaxPool(window) => write!(f, "maxpool {window}"),
-            Self::Relu => f.write_str("relu"),
-            Self::Sigmoid => f.write_str("sigmoid"),
-            Self::Tanh => f.write_str("tanh"),
-            Self::Dropout(chance) => write!(f, "dropout {chance}"),
-        }
-    }
-}
-
-impl TryFrom<String> for Layer {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self, Error> {
-        text.parse()
-    }
-}
-
-impl From<Layer> for String {
-    fn from(layer: Layer) -> Self {
-        layer.to_string()
-    }
-}
-
-impl JsonSchema for Layer {
-    fn schema_name() -> Cow<'static, str> {
-        "Layer".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "type": "string",
-            "description": "A layer: `dense UNITS`, `conv CHANNELS ROWSxCOLUMNS [same]`, \
-                `maxpool SIZE`, `relu`, `sigmoid`, `tanh` or `dropout CHANCE`.",
-            "examples": EXAMPLES.map(|(_, example)| example),
-        })
+        parts.extend([("", Self::Add), ("", Self::Relu)]);
+        parts
     }
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::conv::{Conv, Pass};
 use super::dropout::Dropout;
 use super::matrix::Onto;
+use super::normalise::Normalise;
 use super::plan::{Operation, Step, plan};
 use super::scratch::Trace;
 use super::{Error, Layer, Scratch, Shape, vector};
@@ -21,6 +22,8 @@ pub struct Network {
     input: Shape,
     layers: Arc<[Layer]>,
     pub(super) steps: Arc<[Step]>,
+    /// A PyTorch module's names for the tensors.
+    pub(super) names: Option<Arc<[String]>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,6 +58,13 @@ impl<'a> Destination<'a> {
             Self::InPlace(parameters) => (&mut parameters[step.parameters.clone()], Onto::Output),
         }
     }
+
+    fn deliver(&mut self, step: &Step, gradient: &[f32]) {
+        match self.gradient(step) {
+            (out, Onto::Zero) => out.copy_from_slice(gradient),
+            (out, _) => vector::axpy(1.0, gradient, out),
+        }
+    }
 }
 
 impl Network {
@@ -63,16 +73,17 @@ impl Network {
     /// # Errors
     /// If a layer does not fit its input, or the model is over a limit on size.
     pub fn new(input: Shape, layers: &[Layer], outputs: usize) -> Result<Self, Error> {
-        Ok(Self { input, steps: plan(input, layers, outputs)?.into(), layers: layers.into() })
+        let steps = plan(input, layers, outputs)?.into();
+        Ok(Self { input, layers: layers.into(), steps, names: None })
     }
 
     /// As [`new`](Self::new), for a learner that calls [`forward`](Self::forward) itself. Dropout
-    /// is active only under [`Training`](super::Training), so here it would do nothing.
+    /// and batch norm are active only under [`Training`](super::Training), so here they would do nothing.
     ///
     /// # Errors
-    /// As `new`, or if there is a dropout layer.
+    /// As `new`, or if there is such a layer.
     pub fn without_dropout(input: Shape, layers: &[Layer], outputs: usize) -> Result<Self, Error> {
-        let Some(index) = layers.iter().position(Layer::is_dropout) else {
+        let Some(index) = layers.iter().position(Layer::needs_training) else {
             return Self::new(input, layers, outputs);
         };
         let cause = "is for supervised training only; leave it out".into();
@@ -101,27 +112,33 @@ impl Network {
 
     /// The length of the parameter vector.
     pub fn parameter_count(&self) -> usize {
-        self.steps[self.steps.len() - 1].parameters.end
+        self.steps[self.steps.len() - 1].buffers.end
     }
 
-    /// Where each dense or convolutional layer's parameters lie: its weights, then its biases.
+    /// Where each layer's trained parameters lie: its weights, then its biases.
     pub fn layer_ranges(&self) -> Vec<Range<usize>> {
         let ranges = self.steps.iter().map(|step| step.parameters.clone());
         ranges.filter(|range| !range.is_empty()).collect()
     }
 
-    /// Fresh parameters, as PyTorch draws them: uniform within ±1/√(inputs of a unit).
+    /// Fresh parameters, as PyTorch draws them: weights are uniform within ±1/√(inputs of a unit),
+    /// and a normalisation starts with a scale and a variance of 1.
     pub fn init(&self, rng: &mut (impl Rng + ?Sized)) -> Vec<f32> {
-        let mut parameters = Vec::with_capacity(self.parameter_count());
+        let mut parameters = vec![0.0; self.parameter_count()];
         for step in self.steps.iter() {
-            let bound = (step.operation.fan().0 as f32).sqrt().recip();
-            parameters
-                .extend(step.parameters.clone().map(|_| bound * (2.0 * rng.random::<f32>() - 1.0)));
+            let own = &mut parameters[step.parameters.clone()];
+            if let Operation::Normalise(Normalise { channels, .. }) = step.operation {
+                own[..channels].fill(1.0);
+                parameters[step.buffers.clone()][step.buffers.len() / 2..].fill(1.0);
+            } else {
+                let bound = (step.operation.fan().0 as f32).sqrt().recip();
+                own.fill_with(|| bound * (2.0 * rng.random::<f32>() - 1.0));
+            }
         }
         parameters
     }
 
-    /// The raw outputs for `batch` samples, a row each.
+    /// The raw outputs for `batch` samples, a row each. Batch norm goes by its running statistics.
     ///
     /// # Panics
     /// If `parameters` or `inputs` has the wrong length.
@@ -130,6 +147,18 @@ impl Network {
         parameters: &[f32],
         inputs: &[f32],
         batch: usize,
+        scratch: &'s mut Scratch,
+    ) -> &'s [f32] {
+        self.run(parameters, inputs, batch, false, scratch)
+    }
+
+    /// As [`forward`](Self::forward). In training, batch norm goes by the batch's own statistics.
+    pub(super) fn run<'s>(
+        &self,
+        parameters: &[f32],
+        inputs: &[f32],
+        batch: usize,
+        is_training: bool,
         scratch: &'s mut Scratch,
     ) -> &'s [f32] {
         assert_eq!(parameters.len(), self.parameter_count(), "parameters of another network");
@@ -143,13 +172,19 @@ impl Network {
         }
         scratch.traces[0].values.copy_of(inputs);
         for (index, step) in self.steps.iter().enumerate() {
+            if !step.operation.computes() {
+                continue;
+            }
             let (before, after) = scratch.traces.split_at_mut(index + 1);
-            let inputs = &*before[index].values;
+            let [inputs, other_path] = step.sources.map(|source| &*before[source].values);
             let out = &mut after[0];
+            let buffers = &parameters[step.buffers.clone()];
             let parameters = &parameters[step.parameters.clone()];
             let size = step.output.size();
             out.values.sized(batch * size);
-            if let Operation::Pool(_) | Operation::Conv(Conv { pool: Some(_), .. }) = step.operation
+            if let Operation::Pool(_)
+            | Operation::Sliding(_)
+            | Operation::Conv(Conv { pool: Some(_), .. }) = step.operation
             {
                 out.winners.resize(batch * size, 0);
             }
@@ -158,13 +193,30 @@ impl Network {
                 Operation::Conv(conv) => conv.forward(parameters, inputs, out, &mut scratch.conv),
                 Operation::Activation(activation) => activation.forward(inputs, &mut out.values),
                 Operation::Dropout(dropout) => dropout.forward(inputs, out, scratch.masks.as_mut()),
+                Operation::Normalise(normalise) => {
+                    let paths = [inputs, other_path];
+                    let work = &mut scratch.norm;
+                    normalise.forward([parameters, buffers], paths, is_training, out, work);
+                }
                 Operation::Pool(pool) => {
-                    let results = out.values.chunks_mut(size).zip(out.winners.chunks_mut(size));
-                    for (sample, (values, winners)) in inputs.chunks(pool.input.size()).zip(results)
-                    {
+                    each_sample(step, inputs, out, |sample, values, winners| {
                         pool.forward(sample, values, winners);
+                    })
+                }
+                Operation::Sliding(pool) => {
+                    each_sample(step, inputs, out, |sample, values, winners| {
+                        pool.forward(sample, values, winners);
+                    })
+                }
+                &Operation::ZeroPad { first, channels } => {
+                    out.values.fill(0.0);
+                    let pixels = out.values.chunks_exact_mut(step.output.channels);
+                    for (from, to) in inputs.chunks_exact(channels).zip(pixels) {
+                        to[first..][..channels].copy_from_slice(from);
                     }
                 }
+                Operation::Add => vector::axpy(1.0, other_path, out.values.copy_of(inputs)),
+                Operation::Branch | Operation::Shortcut => {}
             }
         }
         &scratch.traces[self.steps.len()].values
@@ -183,12 +235,14 @@ impl Network {
         gradient: &mut [f32],
     ) {
         scratch.gradient.copy_of(output_gradient);
+        gradient[self.steps[0].buffers.start..].fill(0.0);
         self.propagate(Destination::Beside { parameters, gradient, onto: Onto::Zero }, scratch);
     }
 
     /// Carries the scratch's gradient back through the last forward pass.
     pub(super) fn propagate(&self, mut destination: Destination, scratch: &mut Scratch) {
-        let Scratch { batch, traces, gradient, upstream, conv: work, .. } = scratch;
+        let Scratch { batch, traces, gradient, upstream, other_path, conv: work, norm, .. } =
+            scratch;
         assert_eq!(gradient.len(), *batch * self.outputs(), "not the last forward pass's batch");
         if *batch == 0 {
             if let Destination::Beside { gradient, onto: Onto::Zero, .. } = destination {
@@ -197,7 +251,7 @@ impl Network {
             return;
         }
         for (index, step) in self.steps.iter().enumerate().rev() {
-            let inputs = &*traces[index].values;
+            let inputs = &*traces[step.sources[0]].values;
             let out = &traces[index + 1];
             // Nothing before the first layer with parameters needs a gradient.
             let is_first = step.parameters.start == 0;
@@ -210,12 +264,42 @@ impl Network {
                     Dropout::backward(out, gradient);
                     continue;
                 }
+                Operation::Add => {
+                    other_path.copy_of(gradient);
+                    continue;
+                }
+                Operation::Shortcut => {
+                    mem::swap(gradient, other_path);
+                    continue;
+                }
+                Operation::Branch => {
+                    vector::axpy(1.0, other_path, gradient);
+                    continue;
+                }
                 Operation::Pool(pool) => {
-                    let size = step.output.size();
-                    let samples = upstream.sized(inputs.len()).chunks_mut(pool.input.size());
-                    let results = gradient.chunks(size).zip(out.winners.chunks(size));
-                    for (sample, (gradient, winners)) in samples.zip(results) {
+                    let samples = upstream.sized(inputs.len()).chunks_mut(step.input.size());
+                    for (sample, (gradient, winners)) in samples.zip(results(step, gradient, out)) {
                         pool.backward(gradient, winners, sample);
+                    }
+                }
+                Operation::Sliding(pool) => {
+                    let samples = upstream.sized(inputs.len()).chunks_mut(step.input.size());
+                    for (sample, (gradient, winners)) in samples.zip(results(step, gradient, out)) {
+                        pool.backward(gradient, winners, sample);
+                    }
+                }
+                &Operation::ZeroPad { first, channels } => {
+                    let pixels = upstream.sized(inputs.len()).chunks_exact_mut(channels);
+                    for (from, to) in gradient.chunks_exact(step.output.channels).zip(pixels) {
+                        to.copy_from_slice(&from[first..][..channels]);
+                    }
+                }
+                Operation::Normalise(normalise) => {
+                    let gradients = [&mut **gradient, upstream.sized(inputs.len())];
+                    normalise.backward(destination.parameters(step), inputs, out, gradients, norm);
+                    destination.deliver(step, &norm.gradient);
+                    if normalise.adds {
+                        mem::swap(gradient, other_path);
                     }
                 }
                 Operation::Dense(dense) => {
@@ -230,10 +314,7 @@ impl Network {
                     let upstream = (!is_first).then(|| upstream.sized(inputs.len()));
                     let pass = Pass { inputs, winners: &out.winners, gradient, upstream };
                     conv.backward(destination.parameters(step), pass, work);
-                    match destination.gradient(step) {
-                        (out, Onto::Zero) => out.copy_from_slice(&work.gradient),
-                        (out, _) => vector::axpy(1.0, &work.gradient, out),
-                    }
+                    destination.deliver(step, &work.gradient);
                 }
             }
             if is_first && !step.parameters.is_empty() {
@@ -242,6 +323,29 @@ impl Network {
             mem::swap(gradient, upstream);
         }
     }
+}
+
+/// Calls `pool` with each sample, its outputs and their winners.
+fn each_sample(
+    step: &Step,
+    inputs: &[f32],
+    out: &mut Trace,
+    pool: impl Fn(&[f32], &mut [f32], &mut [u32]),
+) {
+    let size = step.output.size();
+    let results = out.values.chunks_mut(size).zip(out.winners.chunks_mut(size));
+    for (sample, (values, winners)) in inputs.chunks(step.input.size()).zip(results) {
+        pool(sample, values, winners);
+    }
+}
+
+/// Each sample's gradient at the outputs of a pool, with their winners.
+fn results<'a>(
+    step: &Step,
+    gradient: &'a [f32],
+    out: &'a Trace,
+) -> impl Iterator<Item = (&'a [f32], &'a [u32])> {
+    gradient.chunks(step.output.size()).zip(out.winners.chunks(step.output.size()))
 }
 
 impl TryFrom<Description> for Network {

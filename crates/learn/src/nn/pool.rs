@@ -1,4 +1,4 @@
-//! Max-pooling of one sample.
+//! Max-pooling of one sample, by windows that lie side by side.
 
 use super::Shape;
 use super::vector::wide;
@@ -93,6 +93,6 @@ impl Pool {
 }
 
 #[inline(always)]
-fn lanes<T: Copy, const N: usize>(values: &[T], start: usize) -> [T; N] {
-    *values[start..].first_chunk().expect("the window lies within the sample")
+pub(super) fn lanes<T: Copy, const N: usize>(values: &[T], start: usize) -> [T; N] {
+    *values[start..].first_chunk().expect("the lanes lie within the values")
 }

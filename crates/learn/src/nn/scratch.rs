@@ -59,10 +59,14 @@ impl DerefMut for Buffer {
 #[derive(Default)]
 pub(super) struct Trace {
     pub values: Buffer,
-    /// For a max-pool, which cell of its window each value came from.
+    /// For a max-pool, where in its window each value came from.
     pub winners: Vec<u32>,
     /// For dropout in training, what each value was multiplied by.
     pub mask: Vec<f32>,
+    /// For a normalisation, the means and reciprocal deviations that it went by.
+    pub moments: Vec<f32>,
+    /// For batch norm in training, what the batch adds to the running statistics.
+    pub changes: Vec<f32>,
 }
 
 /// Working memory for any model. It grows to fit, and then nothing is allocated again.
@@ -75,7 +79,10 @@ pub struct Scratch {
     pub(super) gradient: Buffer,
     /// The gradient of that step's inputs.
     pub(super) upstream: Buffer,
+    /// The gradient of the other path of the residual block at hand.
+    pub(super) other_path: Buffer,
     pub(super) conv: super::conv::Workspace,
+    pub(super) norm: super::normalise::Workspace,
     pub(super) examples: super::examples::Examples,
     /// The rows of the pass at hand, in the order that it visits them.
     pub(super) order: Vec<u32>,

@@ -10,16 +10,36 @@ use super::{Batch, Expected, Layer, Model, Network, Scratch, Tensor, torch, vect
 
 /// Values that one pass may hold. A larger batch goes through in parts, so memory stays bounded.
 const PASS_VALUES: usize = 1 << 21;
+/// The same, where a convolution rearranges its weights for each pass.
+const LONG_PASS_VALUES: usize = 1 << 24;
+/// The same under batch norm, which sees only the samples of one pass.
+const WHOLE_BATCH_VALUES: usize = 1 << 28;
 
 impl Network {
     fn samples_per_pass(&self) -> usize {
-        let values = self.steps.iter().map(|step| step.output.size()).sum::<usize>();
-        (PASS_VALUES / (self.inputs() + values)).max(1)
+        let limit = |step: &Step| match step.operation {
+            _ if !step.buffers.is_empty() => WHOLE_BATCH_VALUES,
+            Operation::Conv(conv) if conv.wants_batches() => LONG_PASS_VALUES,
+            _ => PASS_VALUES,
+        };
+        let limit = self.steps.iter().map(limit).fold(0, usize::max);
+        let traced = self.steps.iter().filter(|step| step.operation.computes());
+        let values = traced.map(|step| step.output.size()).sum::<usize>();
+        (limit / (self.inputs() + values)).max(1)
+    }
+
+    /// Adds `share` of the last pass's changes to the buffers at the end of `values`.
+    fn track(&self, share: f32, scratch: &Scratch, values: &mut [f32]) {
+        for (step, trace) in self.steps.iter().zip(scratch.traces.iter().skip(1)) {
+            if !step.buffers.is_empty() && scratch.batch > 0 {
+                vector::axpy(share, &trace.changes, &mut values[step.buffers.clone()]);
+            }
+        }
     }
 
     /// Runs a batch forwards, and leaves `factor` times its loss's gradient ready to propagate.
     fn score(&self, parameters: &[f32], batch: Batch, factor: f32, scratch: &mut Scratch) -> f32 {
-        self.forward(parameters, batch.inputs, batch.inputs.len() / self.inputs(), scratch);
+        self.run(parameters, batch.inputs, batch.inputs.len() / self.inputs(), true, scratch);
         let outputs = &scratch.traces[self.steps.len()].values;
         let loss = batch.targets.loss(outputs, scratch.gradient.sized(outputs.len()));
         vector::scale(&mut scratch.gradient, factor);
@@ -38,6 +58,10 @@ impl Model for Network {
 
     fn parameter_count(&self) -> usize {
         self.parameter_count()
+    }
+
+    fn buffer_count(&self) -> usize {
+        self.parameter_count() - self.steps[0].buffers.start
     }
 
     fn operations(&self) -> u64 {
@@ -70,9 +94,8 @@ impl Model for Network {
     ) -> f32 {
         let samples = batch.inputs.len() / self.inputs();
         let most = self.samples_per_pass();
-        if samples == 0 {
-            gradient.fill(0.0);
-        }
+        let first_sum = if samples == 0 { 0 } else { self.steps[0].buffers.start };
+        gradient[first_sum..].fill(0.0);
         let mut loss = 0.0;
         for start in (0..samples).step_by(most) {
             let end = samples.min(start + most);
@@ -86,6 +109,7 @@ impl Model for Network {
             loss += share * self.score(parameters, batch, share, scratch);
             let onto = if start == 0 { Onto::Zero } else { Onto::Output };
             self.propagate(Destination::Beside { parameters, gradient, onto }, scratch);
+            self.track(share, scratch, gradient);
         }
         loss
     }
@@ -102,6 +126,7 @@ impl Model for Network {
         }
         let loss = self.score(parameters, batch, -rate, scratch);
         self.propagate(Destination::InPlace(parameters), scratch);
+        self.track(1.0, scratch, parameters);
         loss
     }
 

@@ -4,10 +4,10 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::Shape;
-use super::conv::Conv;
-use super::pool::Pool;
-use super::scratch::{Buffer, LINE};
+use super::direct::Direct;
+use crate::nn::Shape;
+use crate::nn::pool::Pool;
+use crate::nn::scratch::{Buffer, LINE};
 
 #[derive(Default)]
 pub(super) struct Winners {
@@ -25,13 +25,13 @@ pub(super) struct Winners {
 }
 
 /// Floats in a kernel row, then in one that is padded.
-fn row_lengths(conv: &Conv) -> (usize, usize) {
+fn row_lengths(conv: &Direct) -> (usize, usize) {
     let len = conv.columns * conv.input.channels;
     (len, len.next_multiple_of(LINE))
 }
 
 /// Calls `visit` with each weight's index in the layer's layout and in this module's.
-fn each_weight(conv: &Conv, mut visit: impl FnMut(usize, usize)) {
+fn each_weight(conv: &Direct, mut visit: impl FnMut(usize, usize)) {
     let (len, padded) = row_lengths(conv);
     let channels = conv.output.channels;
     for row in 0..conv.rows {
@@ -49,7 +49,7 @@ fn each_weight(conv: &Conv, mut visit: impl FnMut(usize, usize)) {
 
 impl Winners {
     /// Starts a batch.
-    pub fn begin(&mut self, conv: &Conv, pool: Pool, weights: &[f32]) {
+    pub fn begin(&mut self, conv: &Direct, pool: Pool, weights: &[f32]) {
         let len = conv.output.channels * conv.rows * row_lengths(conv).1;
         self.gradient.zeroed(len);
         let own = self.weights.zeroed(len);
@@ -73,7 +73,7 @@ impl Winners {
     /// Adds one sample, spreading the gradient of its `padded` input onto `spread` if given.
     pub fn add(
         &mut self,
-        conv: &Conv,
+        conv: &Direct,
         gradient: &[f32],
         winners: &[u32],
         padded: &[f32],
@@ -103,7 +103,7 @@ impl Winners {
     }
 
     /// Writes the batch's weight gradient in the layer's layout.
-    pub fn finish(&self, conv: &Conv, gradient: &mut [f32]) {
+    pub fn finish(&self, conv: &Direct, gradient: &mut [f32]) {
         let own = &*self.gradient;
         each_weight(conv, |theirs, ours| gradient[theirs] = own[ours]);
     }

@@ -1,24 +1,24 @@
-//! Convolution, with the max-pool that follows it folded in.
+//! Convolution of stride 1 that reads its patches in place, with the max-pool that follows folded in.
 //!
 //! Samples go through one at a time, so that the unpooled image never leaves the cache.
-//! Weights are stored by kernel row, kernel column, input channel, then output channel.
 
-use super::Shape;
-use super::matrix::{Axis, Onto, View, product};
-use super::pool::Pool;
-use super::scratch::{Buffer, LINE, Trace};
 use super::winners::Winners;
+use super::{Conv, Pass, transpose};
+use crate::nn::Shape;
+use crate::nn::matrix::{Axis, Onto, View, product};
+use crate::nn::pool::Pool;
+use crate::nn::scratch::{Buffer, LINE, Trace};
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Conv {
+pub(super) struct Direct {
     pub input: Shape,
     /// Before pooling.
     pub output: Shape,
     pub rows: usize,
     pub columns: usize,
     /// Zeros above and to the left of the input.
-    pub margin: (usize, usize),
-    pub pool: Option<Pool>,
+    margin: (usize, usize),
+    pool: Option<Pool>,
 }
 
 #[derive(Default)]
@@ -28,15 +28,15 @@ pub(super) struct Workspace {
     unpooled: Buffer,
     /// A copy that starts on a cache line; flipped on the way back.
     weights: Buffer,
-    /// The gradient of the layer's parameters, as [`Conv::backward`] leaves it.
-    pub gradient: Buffer,
     winners: Winners,
 }
 
-impl Conv {
-    /// Inputs that one output depends on.
-    pub fn taps(&self) -> usize {
-        self.rows * self.columns * self.input.channels
+impl Direct {
+    pub fn new(conv: &Conv) -> Self {
+        let Conv { input, output, geometry, pool, .. } = *conv;
+        let margin = (geometry.down.margin, geometry.across.margin);
+        let rows = geometry.down.extent;
+        Self { input, output, rows, columns: geometry.across.extent, margin, pool }
     }
 
     /// Floats in a row of the padded input.
@@ -111,16 +111,14 @@ impl Conv {
 
     pub fn forward(
         &self,
-        parameters: &[f32],
+        weights: &[f32],
+        bias: Onto,
         inputs: &[f32],
         out: &mut Trace,
         work: &mut Workspace,
     ) {
-        let channels = self.output.channels;
         let size = self.result_size();
-        let (weights, bias) = parameters.split_at(self.taps() * channels);
         let weights = work.weights.copy_of(weights);
-        let bias = Onto::Bias(bias);
         let padded = work.padded.zeroed(self.padded_size());
         for (index, sample) in inputs.chunks_exact(self.input.size()).enumerate() {
             self.pad(sample, padded);
@@ -135,25 +133,15 @@ impl Conv {
         }
     }
 
-    /// Leaves the parameters' gradient in `work`, and the inputs' in `upstream` if that is wanted.
-    pub fn backward(&self, parameters: &[f32], pass: Pass, work: &mut Workspace) {
-        let channels = self.output.channels;
-        let weights = &parameters[..self.taps() * channels];
-        let bias = &mut work.gradient.zeroed(parameters.len())[weights.len()..];
-        product(
-            bias,
-            Onto::Zero,
-            View::ones(pass.gradient.len() / channels),
-            pass.gradient,
-            channels,
-        );
+    /// `sums` starts as zeros, and ends as the weights' gradient.
+    pub fn backward(&self, weights: &[f32], pass: Pass, sums: &mut [f32], work: &mut Workspace) {
         work.padded.zeroed(self.padded_size());
         match self.pool {
             // Going winner by winner pays once a kernel row fills a vector.
             Some(pool) if self.columns * self.input.channels >= LINE => {
-                self.backward_over_winners(pool, weights, pass, work);
+                self.backward_over_winners(pool, weights, pass, sums, work);
             }
-            _ => self.backward_over_all(weights, pass, work),
+            _ => self.backward_over_all(weights, pass, sums, work),
         }
     }
 
@@ -162,6 +150,7 @@ impl Conv {
         pool: Pool,
         weights: &[f32],
         mut pass: Pass,
+        sums: &mut [f32],
         work: &mut Workspace,
     ) {
         let size = self.result_size();
@@ -182,10 +171,16 @@ impl Conv {
                     .for_each(|(place, row)| row.copy_from_slice(&work.padded_gradient[place]));
             }
         }
-        work.winners.finish(self, &mut work.gradient[..weights.len()]);
+        work.winners.finish(self, sums);
     }
 
-    fn backward_over_all(&self, weights: &[f32], mut pass: Pass, work: &mut Workspace) {
+    fn backward_over_all(
+        &self,
+        weights: &[f32],
+        mut pass: Pass,
+        sums: &mut [f32],
+        work: &mut Workspace,
+    ) {
         let size = self.result_size();
         let input_size = self.input.size();
         let reverse = self.reverse();
@@ -201,9 +196,8 @@ impl Conv {
                 gradient = unpooled;
             }
             self.pad(sample, &mut work.padded);
-            let out = &mut work.gradient[..weights.len()];
             let taps = self.patches(&work.padded).transposed();
-            product(out, Onto::Output, taps, gradient, self.output.channels);
+            product(sums, Onto::Output, taps, gradient, self.output.channels);
             if let Some(upstream) = &mut pass.upstream {
                 reverse.pad(gradient, &mut work.padded_gradient);
                 let out = &mut upstream[index * input_size..][..input_size];
@@ -224,21 +218,7 @@ impl Conv {
         let outputs = self.output.channels;
         let cells = weights.chunks_exact(inputs * outputs).rev();
         for (from, to) in cells.zip(flipped.chunks_exact_mut(inputs * outputs)) {
-            for (output, row) in to.chunks_exact_mut(inputs).enumerate() {
-                row.iter_mut()
-                    .zip(from[output..].iter().step_by(outputs))
-                    .for_each(|(to, from)| *to = *from);
-            }
+            transpose(from, outputs, to);
         }
     }
-}
-
-/// A batch on its way back through a layer.
-pub(super) struct Pass<'a> {
-    pub inputs: &'a [f32],
-    pub winners: &'a [u32],
-    /// Of the layer's results.
-    pub gradient: &'a [f32],
-    /// Of its inputs, unless no earlier layer needs that.
-    pub upstream: Option<&'a mut [f32]>,
 }
