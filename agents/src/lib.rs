@@ -15,6 +15,7 @@ pub mod figure;
 pub mod fleet;
 pub mod ledger;
 mod phold;
+pub mod python;
 mod radio;
 mod robots;
 pub mod scenario;
@@ -33,5 +34,6 @@ const FAMILIES: &[scenario::Family] = &[
     robots::FAMILY,
     access::FAMILY,
     phold::FAMILY,
+    python::FAMILY,
     ledger::FAMILY,
 ];

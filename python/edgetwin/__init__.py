@@ -7,18 +7,34 @@ import sys
 from pathlib import Path
 
 from . import _native
+from ._agent import Agent, Invariant
+from ._aggregator import Aggregator, Mean, Update
 from ._commands import chaos, resume, run, sweep
+from ._context import Context, Observation
 from ._errors import Error, RunError, ScenarioError, ScenarioWarning
 from ._results import Campaign, Run, Sweep, load
+from ._selector import Order, Outcome, Selector
+from ._strategy import Server
 
 __all__ = [
+    "Agent",
+    "Aggregator",
     "Campaign",
+    "Context",
     "Error",
+    "Invariant",
+    "Mean",
+    "Observation",
+    "Order",
+    "Outcome",
     "Run",
     "RunError",
     "ScenarioError",
     "ScenarioWarning",
+    "Selector",
+    "Server",
     "Sweep",
+    "Update",
     "chaos",
     "load",
     "resume",

@@ -20,7 +20,6 @@ _OBJECTS = {
     "selector": "federation.selector",
     "trainer": "federation.trainer",
     "aggregator": "federation.aggregator",
-    "method": "federation.method",
     "environment": "a3c.environment",
 }
 

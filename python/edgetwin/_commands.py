@@ -18,7 +18,7 @@ Folder = str | os.PathLike[str]
 _Kind = TypeVar("_Kind", bound=Results)
 
 _REFRESH_S = 0.2
-_EXCEPTION = re.compile(r"^a Python exception at|Traceback \(most recent call last\)")
+_EXCEPTION = re.compile(r"^(a Python exception|panic)\b|Traceback \(most recent call last\)")
 
 
 def run(
@@ -35,7 +35,7 @@ def run(
     """Runs a scenario, and keeps its results in `out` or in a new folder under `runs`.
 
     `changes` has values by their dotted keys, as in `{"devices.count": 100}`. The keywords `model`,
-    `data`, `selector`, `trainer`, `aggregator`, `method` and `environment` take Python objects.
+    `data`, `selector`, `trainer`, `aggregator` and `environment` take Python objects.
 
     A wrong scenario raises `ScenarioError`, and an exception in your code raises `RunError`. A run
     that stalls, or fails in another way, is returned with that `status` and a warning.
@@ -172,8 +172,9 @@ def _follow(command: _native.Command, words: list[str]) -> tuple[str, str] | Non
         return ended.result()
     except KeyboardInterrupt:
         # The command stops at its next step, with a snapshot. A second Ctrl-C gives up waiting.
-        while wait([ended], _REFRESH_S / 10).not_done:
+        while not ended.done():
             command.interrupt_all()
+            wait([ended], _REFRESH_S)
         error = ended.result()
         raise KeyboardInterrupt(*(error or ())[1:]) from None
     finally:

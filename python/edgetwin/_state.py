@@ -3,10 +3,15 @@
 import io
 import pickle
 import sys
+import textwrap
 from typing import Any
 
+from ._errors import Misuse
+
 PROTOCOL = 5
+UNSAVABLE = (pickle.PicklingError, AttributeError, RecursionError, TypeError, ValueError)
 _SETS = (set, frozenset)
+_SET_OPCODES = (pickle.EMPTY_SET + pickle.MEMOIZE, pickle.FROZENSET + pickle.MEMOIZE)
 
 # The classes that are in no module, such as a notebook's.
 _classes: dict[str, type] = {}
@@ -21,14 +26,47 @@ def remember(kind: type) -> str:
 
 def save(value: object) -> bytes:
     """The bytes of `value`. Its classes are saved by name."""
+    saved = _dump(_Saver, value)
+    # Looking at every value is slow, so that is left until the bytes show that there may be a set.
+    return _dump(_SetSorter, value) if any(map(saved.__contains__, _SET_OPCODES)) else saved
+
+
+def save_attributes(owner: object) -> bytes:
+    """The bytes of an object's attributes. One that cannot be saved is named."""
+    try:
+        return save(vars(owner))
+    except UNSAVABLE:
+        for name, value in vars(owner).items():
+            try:
+                save(value)
+            except UNSAVABLE as error:
+                what = f"`{type(owner).__name__}.{name}` is saved state"
+                raise Misuse(f"{what}, so it must be fit to pickle: {error}") from None
+        raise
+
+
+def flatten(value: object) -> bytes:
+    """The bytes of `value`, which depend only on its contents and not on which objects hold them.
+
+    What it holds twice is copied twice, and it must hold no cycle.
+    """
+    return _dump(_Flattener, value)
+
+
+def _dump(saver: type["_Saver"], value: object) -> bytes:
     out = io.BytesIO()
-    _Saver(out).dump(value)
+    saver(out, PROTOCOL).dump(value)
     return out.getvalue()
 
 
 def load(saved: bytes) -> Any:
     """A new copy of the value that was saved."""
     return _Loader(saved).load()
+
+
+def show(saved: bytes) -> str:
+    """A saved value in a few words on one line."""
+    return textwrap.shorten(repr(load(saved)), 160, placeholder=" ...")
 
 
 def reduce_tensor(value: Any) -> Any:
@@ -57,10 +95,6 @@ def _is_in_a_module(kind: type) -> bool:
 
 
 class _Saver(pickle.Pickler):
-    def __init__(self, out: io.BytesIO) -> None:
-        super().__init__(out, PROTOCOL)
-        self._sorted: dict[int, tuple[object, list[object]]] = {}
-
     def reducer_override(self, value: object) -> Any:
         if not isinstance(value, type):
             return reduce_tensor(value)
@@ -68,19 +102,35 @@ class _Saver(pickle.Pickler):
             return NotImplemented
         return _class, (remember(value),)
 
+
+class _SetSorter(_Saver):
+    """Saves each set in a fixed order, since each process hashes strings in its own way."""
+
+    def __init__(self, out: io.BytesIO, protocol: int) -> None:
+        super().__init__(out, protocol)
+        self._sorted: dict[int, tuple[object, list[object]]] = {}
+
     def persistent_id(self, value: Any) -> list[object] | None:
-        """A set in a fixed order, since each process hashes strings in its own way."""
-        if type(value) not in _SETS or all(type(member) is int for member in value):
+        if type(value) not in _SETS:
             return None
         if id(value) not in self._sorted:
-            self._sorted[id(value)] = value, [type(value), *sorted(value, key=save)]
+            is_plain = set(map(type, value)) in ({int}, {str})
+            members = sorted(value) if is_plain else sorted(value, key=flatten)
+            self._sorted[id(value)] = value, [type(value), *members]
         return self._sorted[id(value)][1]
+
+
+class _Flattener(_SetSorter):
+    def __init__(self, out: io.BytesIO, protocol: int) -> None:
+        super().__init__(out, protocol)
+        self.fast = True
 
 
 class _Loader(pickle.Unpickler):
     def __init__(self, saved: bytes) -> None:
         super().__init__(io.BytesIO(saved))
-        self._sets: dict[int, object] = {}
+        self._sets: dict[int, tuple[object, object]] = {}
 
     def persistent_load(self, listed: list[Any]) -> object:
-        return self._sets.setdefault(id(listed), listed[0](listed[1:]))
+        # The list is kept, so that no other can have its id.
+        return self._sets.setdefault(id(listed), (listed, listed[0](listed[1:])))[1]

@@ -1,4 +1,7 @@
-"""Each test works in a folder of its own."""
+"""Each test works in a folder of its own, and can type commands there."""
+
+import subprocess
+import sys
 
 import pytest
 
@@ -6,3 +9,12 @@ import pytest
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def command():
+    def typed(*words):
+        line = [sys.executable, "-m", "edgetwin", *words]
+        return subprocess.run(line, check=False, capture_output=True, text=True)
+
+    return typed

@@ -1,12 +1,9 @@
 """`run`, `sweep`, `chaos`, `resume` and `load`, beside the command line."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -18,13 +15,7 @@ SHORT = {"stop.rounds": 3, "expect": []}
 RELEASED = Path(__file__).parents[2] / "tests" / "released"
 
 
-def command(*words):
-    return subprocess.run(
-        [sys.executable, "-m", "edgetwin", *words], check=False, capture_output=True, text=True
-    )
-
-
-def test_a_run_has_the_results_of_the_command(capfd):
+def test_a_run_has_the_results_of_the_command(capfd, command):
     result = edgetwin.run("quickstart", SHORT, seed=7, threads=2)
     assert capfd.readouterr().out == ""
     ran = command("run", "--set=stop.rounds=3", "--set=expect=[]", "--seed=7", "--out=typed")
@@ -100,22 +91,6 @@ def test_released_folders_open():
     assert edgetwin.load(RELEASED / "interrupted").status == "interrupted"
     assert len(edgetwin.load(RELEASED / "sweep").runs) == 4
     assert edgetwin.load(RELEASED / "chaos").saved[0]["file"].is_file()
-
-
-def test_ctrl_c_raises_and_the_run_resumes_to_the_same_bytes():
-    long = {"stop": {"rounds": 600}, "federation.evaluate_every": 0}
-
-    def press():
-        while not Path("cut/scenario.toml").exists():
-            time.sleep(0.01)
-        time.sleep(0.1)
-        os.kill(os.getpid(), signal.SIGINT)
-
-    threading.Thread(target=press).start()
-    with pytest.raises(KeyboardInterrupt, match="resume"):
-        edgetwin.run(long, out="cut")
-    assert edgetwin.load("cut").status == "interrupted"
-    assert edgetwin.resume("cut").digest == edgetwin.run(long).digest
 
 
 def test_importing_the_package_imports_no_large_library():

@@ -1,5 +1,7 @@
 //! The combinations of values that `--vary` asks for.
 
+use edgetwin_agents::scenario::PythonName;
+
 use crate::Error;
 use crate::overrides::key_parts;
 
@@ -9,6 +11,8 @@ const MOST_SETTINGS: usize = 10_000;
 pub(super) struct Dimension {
     pub key: String,
     pub values: Vec<String>,
+    /// What tables and figures call each value.
+    names: Vec<String>,
 }
 
 /// Every combination of the dimensions' values. Each is a *setting*, numbered with the last
@@ -40,7 +44,7 @@ impl Grid {
             } else if (1..values.len()).any(|index| values[..index].contains(&values[index])) {
                 return refuse("a value is listed twice");
             }
-            grid.dimensions.push(Dimension { key, values });
+            grid.dimensions.push(Dimension { key, names: names(&values), values });
         }
         let first = grid.dimensions.iter().position(|dimension| dimension.values.len() > 1);
         grid.reference = match baseline {
@@ -85,12 +89,14 @@ impl Grid {
 
     pub fn values(&self, setting: usize) -> impl Iterator<Item = &str> {
         let dimensions = self.dimensions.iter().enumerate();
-        dimensions.map(move |(index, dimension)| &*dimension.values[self.choice(setting, index)])
+        dimensions.map(move |(index, dimension)| &*dimension.names[self.choice(setting, index)])
     }
 
     /// The setting as `KEY=VALUE` overrides.
     pub fn overrides(&self, setting: usize) -> impl Iterator<Item = String> {
-        self.keys().zip(self.values(setting)).map(|(key, value)| format!("{key}={value}"))
+        self.dimensions.iter().enumerate().map(move |(index, Dimension { key, values, .. })| {
+            format!("{key}={}", values[self.choice(setting, index)])
+        })
     }
 
     /// The setting's name in a legend, leaving out one dimension if asked.
@@ -121,9 +127,25 @@ impl Grid {
     /// What the baselines have in common, as `KEY=VALUE`.
     pub fn baseline_name(&self) -> String {
         let (dimension, choice) = self.reference;
-        let name = |Dimension { key, values }: &Dimension| format!("{key}={}", values[choice]);
+        let name = |Dimension { key, names, .. }: &Dimension| format!("{key}={}", names[choice]);
         self.dimensions.get(dimension).map(name).unwrap_or_default()
     }
+}
+
+/// Each value as it was written. An object that Python has handed over goes by its own name, and
+/// by its place too if another has that name.
+fn names(values: &[String]) -> Vec<String> {
+    let objects: Vec<_> = (values.iter())
+        .map(|value| value.trim_matches('"').parse().ok().filter(PythonName::is_handed_over))
+        .collect();
+    let name = |(place, value): (usize, &String)| {
+        let Some(name) = objects[place].as_ref().map(PythonName::attribute) else {
+            return value.clone();
+        };
+        let namesakes = objects.iter().flatten().filter(|other| other.attribute() == name);
+        if namesakes.count() == 1 { name.to_owned() } else { format!("{name} {}", place + 1) }
+    };
+    values.iter().enumerate().map(name).collect()
 }
 
 fn last_part(key: &str) -> &str {

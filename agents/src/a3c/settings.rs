@@ -11,7 +11,8 @@ use super::Machines;
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Settings {
-    /// "cartpole", or an environment that the program has registered.
+    /// "cartpole", an environment that the program has registered, or one of Gymnasium's as "file.py:name".
+    #[schemars(extend("format" = "python"))]
     pub environment: String,
     /// How many workers there are.
     #[schemars(range(min = 1, max = 100_000))]

@@ -4,11 +4,11 @@ use edgetwin_learn::nn::{Network, Shape};
 use edgetwin_learn::rl::{Environment, Policy};
 use edgetwin_runtime::Link;
 
-use super::Crew;
 use super::cartpole::CartPole;
 use super::coordinator::Coordinator;
 use super::metrics::{self, SCORE, TRAINING_SCORE};
 use super::settings::Settings;
+use super::{Crew, Replayed};
 use crate::figure::{Axis, Figure, Logged};
 use crate::scenario::{Family, MemoryNeed, Problem, Section, Stage};
 
@@ -41,6 +41,9 @@ impl Task {
 
 fn build(stage: &mut Stage) -> Result<(), Problem> {
     let name = &stage.settings::<Settings>().environment;
+    if let Ok(name) = name.parse() {
+        return train(stage.import::<Replayed>("a3c.environment", &name)?, stage);
+    }
     let cartpole = Task::new("cartpole", CartPole);
     let tasks: Vec<&Task> = stage.extensions().chain([&cartpole]).collect();
     let Some(task) = tasks.iter().find(|task| task.name.eq_ignore_ascii_case(name)) else {

@@ -1,11 +1,10 @@
 //! A map of how a policy drives in an arena.
 
 use edgetwin_learn::nn::vector::argmax;
-use edgetwin_learn::rl::{End, Episode, Policy};
+use edgetwin_learn::rl::Policy;
 use edgetwin_runtime::Stream;
-use edgetwin_world::arena::{ACTIONS, Arena, OBSERVATIONS, Point};
+use edgetwin_world::arena::{ACTIONS, Arena, EPISODE_STEPS, Ending, OBSERVATIONS, Point, Robot};
 
-use super::navigation::Navigation;
 use crate::figure::{self, Map, Shape};
 
 /// The episodes on one map.
@@ -16,28 +15,26 @@ fn place(point: Point) -> figure::Point {
 }
 
 /// The arena, with the paths of [`PATHS`] episodes in which `policy` takes its best actions.
-pub(super) fn paths(navigation: &Navigation, policy: &Policy, rng: &mut Stream) -> Map {
+pub(super) fn paths(arena: &Arena, policy: &Policy, rng: &mut Stream) -> Map {
     let mut arrived = Vec::new();
     let mut failed = Vec::new();
     let mut goals = Vec::new();
     let mut observation = [0.0; OBSERVATIONS];
     for _ in 0..PATHS {
-        let mut episode = Episode::new(navigation, rng);
-        let mut path = vec![place(episode.state.position_m)];
-        let end = loop {
-            episode.state.observe(&mut observation);
-            let step =
-                episode.step(navigation, argmax(&policy.score(&observation)[..ACTIONS]), rng);
-            path.push(place(episode.state.position_m));
-            if let Some(end) = step.end {
-                break end;
-            }
-        };
-        goals.push(Shape::Point(place(episode.state.goal_m), String::new()));
-        let paths = if end == End::Success { &mut arrived } else { &mut failed };
+        let mut robot = Robot::start(arena, rng);
+        let mut path = vec![place(robot.position_m)];
+        let ending = (0..EPISODE_STEPS).find_map(|_| {
+            robot.observe(&mut observation);
+            let (_, ending) =
+                robot.drive(arena, argmax(&policy.score(&observation)[..ACTIONS]), rng);
+            path.push(place(robot.position_m));
+            ending
+        });
+        goals.push(Shape::Point(place(robot.goal_m), String::new()));
+        let paths = if ending == Some(Ending::Arrived) { &mut arrived } else { &mut failed };
         paths.push(Shape::Path(path));
     }
-    floor_plan(&navigation.0)
+    floor_plan(arena)
         .layer("arrived", arrived)
         .layer("goals", goals)
         .layer("crashed or ran out of time", failed)

@@ -77,7 +77,7 @@ fn build(stage: &mut Stage) -> Result<(), Problem> {
     stage.describe(format!(
         "{} earlier robots and a new one in arena {}, each learning for {} steps by {learner}",
         setup.newcomer(),
-        settings.arena,
+        setup.settings.arena,
         settings.budget()
     ));
     let report = Report {

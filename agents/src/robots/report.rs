@@ -8,6 +8,7 @@ use super::map::{PATHS, paths};
 use super::metrics::{
     EXPERIENCE_BYTES, FUSED, KNOWLEDGE_BYTES, PRIVATE, SETBACK, SUCCESS, TO_TARGET,
 };
+use super::navigation::Navigation;
 use super::robot::{Progress, Robot};
 use super::setup::Setup;
 use crate::figure::{Axis, Bars, Chart, Figure, Matrix, Series};
@@ -74,6 +75,7 @@ impl Report {
             "arenas, as the maps do; the mean is of all",
         ));
         for (index, arena) in self.setup.arenas.iter().enumerate().take(SHOWN) {
+            let Navigation::Arena(arena) = &**arena else { continue };
             let local =
                 disks.iter().enumerate().rfind(|(robot, _)| self.setup.homes[*robot] == index);
             let local = local.and_then(|(robot, progress)| {

@@ -2,7 +2,6 @@
 
 use edgetwin_learn::rl::{Dqn, Episode, Policy};
 use edgetwin_runtime::{Address, Agent, Context, Deferred, Fixed, Shared, Stream, codec};
-use edgetwin_world::arena::OBSERVATIONS;
 use serde::{Deserialize, Serialize};
 
 use super::NAME;
@@ -16,8 +15,6 @@ use super::training::Train;
 use crate::a3c::{Evaluate, Order, Trained};
 use crate::fleet::Cpu;
 
-/// An observation and a reward in 32-bit floats, and an action in a byte.
-const STEP_BYTES: u64 = 4 * (OBSERVATIONS as u64 + 1) + 1;
 /// The length of an episode for which an evaluation books the CPU.
 const TYPICAL_EPISODE_STEPS: u64 = 100;
 const EPISODES_IN_A_PART: usize = 50;
@@ -299,7 +296,7 @@ impl Robot {
         let taken = steps - cx.disk().steps;
         let counter = if cx.index() == self.setup.newcomer() { STEPS } else { PRETRAINING };
         cx.record(counter, taken as f64);
-        cx.record(EXPERIENCE_BYTES, (taken * STEP_BYTES) as f64);
+        cx.record(EXPERIENCE_BYTES, (taken * self.setup.step_bytes()) as f64);
         cx.progress(NAME);
         let progress = cx.sync();
         progress.latest = Some(policy);

@@ -8,7 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::a3c::Machines;
+use crate::scenario::PythonName;
 use crate::scenario::quantity::{Duration, Frequency};
+
+pub(super) const USUAL_TARGET: f64 = 0.8;
 
 /// Robots that learn to reach goals and share what they learn. Those in the earlier arenas build
 /// the knowledge base, and a new robot then starts from it.
@@ -22,6 +25,10 @@ pub struct Settings {
     pub earlier: Option<Vec<usize>>,
     /// Your own arenas, numbered from 5.
     pub arenas: Vec<Arena>,
+    /// Gymnasium environments as "file.py:name", in place of all arenas. The new robot learns in the
+    /// last, and an earlier robot in each of the others.
+    #[schemars(length(max = 1000))]
+    pub environments: Vec<PythonName>,
     /// How a robot uses the shared model.
     pub transfer: Transfer,
     /// The shared model's share of the scores under `blend`.
@@ -116,6 +123,7 @@ impl Default for Settings {
             arena: 3,
             earlier: None,
             arenas: Vec::new(),
+            environments: Vec::new(),
             transfer: Transfer::Parameters,
             transfer_rate: 0.5,
             learner: Learner::Dqn,
@@ -154,6 +162,6 @@ impl Settings {
     }
 
     pub(super) fn target_rate(&self) -> f64 {
-        self.target.unwrap_or(if self.arena == 4 { 0.6 } else { 0.8 })
+        self.target.unwrap_or(if self.arena == 4 { 0.6 } else { USUAL_TARGET })
     }
 }

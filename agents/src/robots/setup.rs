@@ -1,20 +1,20 @@
 //! The checked settings: who learns where, with what networks, and how each transfer begins.
 
 use edgetwin_learn::nn::{Layer, Network, Shape};
-use edgetwin_learn::rl::{Advice, Policy, Scorer};
+use edgetwin_learn::rl::{Advice, Environment, Policy, Scorer};
 use edgetwin_runtime::{Fixed, Stream, Time};
-use edgetwin_world::arena::{ACTIONS, Arena, OBSERVATIONS};
+use edgetwin_world::arena::Arena;
 
 use super::navigation::Navigation;
-use super::settings::{Learner, Settings, Transfer};
-use crate::a3c::{MOST_PARAMETERS, learners_memory};
+use super::settings::{Learner, Settings, Transfer, USUAL_TARGET};
+use crate::a3c::{MOST_PARAMETERS, Replayed, learners_memory};
 use crate::scenario::{Problem, Stage};
 
 const MOST_ROBOTS: usize = 10_000;
 
 pub(super) struct Setup {
     pub settings: Settings,
-    /// The four stages, then the user's own.
+    /// The four stages and then the user's own arenas, or else the user's environments.
     pub arenas: Vec<Fixed<Navigation>>,
     /// Each robot's arena, as an index into `arenas`. The new robot is the last.
     pub homes: Vec<usize>,
@@ -27,7 +27,7 @@ pub(super) struct Setup {
 
 impl Setup {
     pub fn new(stage: &mut Stage) -> Result<Setup, Problem> {
-        let settings = stage.settings::<Settings>().clone();
+        let mut settings = stage.settings::<Settings>().clone();
         let patience = stage.patience();
         settings.machines.check("robots.machines")?;
         if !(Time::from_millis(1)..patience).contains(&settings.fusion.every.time()) {
@@ -35,12 +35,20 @@ impl Setup {
                 format!("this must be at least 1 ms, and less than `stop.patience` ({patience})");
             return Err(Problem::new("robots.fusion.every", message));
         }
-        for (index, arena) in settings.arenas.iter().enumerate() {
-            arena.check().map_err(|error| Problem::new(format!("robots.arenas.{index}"), error))?;
-        }
-        let arenas = Arena::stages().into_iter().chain(settings.arenas.iter().cloned());
-        let arenas: Vec<_> = arenas.map(|arena| stage.cast.preinstall(Navigation(arena))).collect();
-
+        let arenas = if settings.environments.is_empty() {
+            arenas(&settings)?
+        } else {
+            if !settings.arenas.is_empty() {
+                let cause = "`robots.environments` takes the place of all arenas";
+                return Err(Problem::new("robots.arenas", cause).help("leave out one of them"));
+            }
+            settings.arena = settings.environments.len();
+            // The fourth arena's lower target is not for a fourth environment.
+            settings.target.get_or_insert(USUAL_TARGET);
+            environments(&settings, stage)?
+        };
+        let arenas: Vec<_> = arenas.into_iter().map(|arena| stage.cast.preinstall(arena)).collect();
+        let observations = arenas[0].observations();
         let find = |key: &str, number: usize| {
             let problem = || {
                 Problem::new(
@@ -63,7 +71,7 @@ impl Setup {
         }
 
         let by_a3c = settings.learner == Learner::A3c;
-        let outputs = ACTIONS + usize::from(by_a3c);
+        let outputs = arenas[0].actions() + usize::from(by_a3c);
         let holders = homes.len() * if by_a3c { settings.workers + 1 } else { 1 };
         let network = |key: &str, inputs, layers: &[Layer]| {
             let network = Network::without_dropout(Shape::flat(inputs), layers, outputs)
@@ -76,13 +84,13 @@ impl Setup {
             }
             Ok(network)
         };
-        let shared = network("robots.layers", OBSERVATIONS, &settings.layers)?;
+        let shared = network("robots.layers", observations, &settings.layers)?;
         let (key, shapes) = match &settings.private_layers[..] {
             [] => ("robots.layers", std::slice::from_ref(&settings.layers)),
             shapes => ("robots.private_layers", shapes),
         };
         let both = |layers: &Vec<_>| {
-            Ok([network(key, OBSERVATIONS, layers)?, network(key, OBSERVATIONS + outputs, layers)?])
+            Ok([network(key, observations, layers)?, network(key, observations + outputs, layers)?])
         };
         let private = shapes.iter().map(both).collect::<Result<_, Problem>>()?;
         stage.need_memory(learners_memory("robots.layers", holders, shared.parameter_count()))?;
@@ -92,6 +100,11 @@ impl Setup {
     /// The new robot's index, which is also the number of earlier robots.
     pub fn newcomer(&self) -> usize {
         self.homes.len() - 1
+    }
+
+    /// An observation and a reward in 32-bit floats, and an action in a byte.
+    pub fn step_bytes(&self) -> u64 {
+        4 * (self.arenas[0].observations() as u64 + 1) + 1
     }
 
     pub fn arena_of(&self, robot: usize) -> Fixed<Navigation> {
@@ -114,4 +127,27 @@ impl Setup {
         };
         Policy::fresh(scorer, rng)
     }
+}
+
+fn arenas(settings: &Settings) -> Result<Vec<Navigation>, Problem> {
+    for (index, arena) in settings.arenas.iter().enumerate() {
+        arena.check().map_err(|error| Problem::new(format!("robots.arenas.{index}"), error))?;
+    }
+    let arenas = Arena::stages().into_iter().chain(settings.arenas.iter().cloned());
+    Ok(arenas.map(Navigation::Arena).collect())
+}
+
+fn environments(settings: &Settings, stage: &Stage) -> Result<Vec<Navigation>, Problem> {
+    let mut first_sizes = None;
+    let import = |(index, name)| {
+        let key = format!("robots.environments.{index}");
+        let own: Replayed = stage.import(&key, name)?;
+        let sizes = format!("{} observed values and {} actions", own.observations, own.actions);
+        match first_sizes.get_or_insert_with(|| sizes.clone()) {
+            first if *first == sizes => Ok(Navigation::Own(own)),
+            first => Err(Problem::new(key, format!("it has {sizes}, but the first has {first}"))
+                .help("the robots share one model, so these must agree")),
+        }
+    };
+    settings.environments.iter().enumerate().map(import).collect()
 }

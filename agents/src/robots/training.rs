@@ -2,13 +2,12 @@
 
 use edgetwin_learn::rl::{Dqn, Episode};
 use edgetwin_runtime::{Fixed, Job, Stream};
-use edgetwin_world::arena::Robot;
 use serde::{Deserialize, Serialize};
 
-use super::navigation::Navigation;
+use super::navigation::{Navigation, Situation};
 
 /// A DQN with the episode that it is in.
-pub(super) type DqnState = (Dqn, Episode<Robot>);
+pub(super) type DqnState = (Dqn, Episode<Situation>);
 
 /// Some more steps of a DQN's learning.
 #[derive(Serialize, Deserialize)]

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Problem, Stage};
 
-/// The endings of the files that hold objects: source code, and what a notebook has handed over.
-const FILES: [&str; 2] = [".py", ".pickle"];
+/// The ending of a file in which the Python package keeps an object that it was given.
+const HANDED_OVER: &str = ".pickle";
 
 /// A Python object, written `file.py:name` or `package.module:name`.
 ///
@@ -30,6 +30,11 @@ impl PythonName {
         &self.attribute
     }
 
+    /// Whether it was given as an object, so that its file's name means nothing to the user.
+    pub fn is_handed_over(&self) -> bool {
+        self.source.ends_with(HANDED_OVER)
+    }
+
     /// The same object, for a name that was written in `folder`.
     pub(super) fn anchored(mut self, folder: &Path) -> Self {
         let package = folder.join(self.source.split('.').next().unwrap_or_default());
@@ -42,7 +47,7 @@ impl PythonName {
 }
 
 fn is_file(source: &str) -> bool {
-    FILES.iter().any(|ending| source.ends_with(ending))
+    source.ends_with(".py") || source.ends_with(HANDED_OVER)
 }
 
 /// Whether `text` is Python identifiers joined by dots.

@@ -1,8 +1,12 @@
 //! Calls from the engine's threads into Python.
 
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
 use edgetwin::agents::scenario::PythonName;
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 /// The cause of a run that a user's exception has failed.
 pub const EXCEPTION: &str = "a Python exception";
@@ -20,6 +24,23 @@ pub fn call<R>(work: impl FnOnce(Python) -> PyResult<R>) -> Result<R, String> {
     })
 }
 
+/// As [`call`], but an exception ends the agent or the job that is running, which fails the run.
+pub fn call_or_abort<R>(work: impl FnOnce(Python) -> PyResult<R>) -> R {
+    // Unlike `panic!`, this prints nothing.
+    call(work).unwrap_or_else(|traceback| std::panic::resume_unwind(Box::new(traceback)))
+}
+
+/// `text` for as long as the process lives, as the names of metrics and causes must be.
+pub fn intern(text: &str) -> &'static str {
+    static KEPT: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    kept.get(text).copied().unwrap_or_else(|| {
+        let text = &*String::from(text).leak();
+        kept.insert(text);
+        text
+    })
+}
+
 /// The object of this name.
 pub fn resolve<'py>(py: Python<'py>, name: &PythonName) -> PyResult<Bound<'py, PyAny>> {
     py.import("edgetwin._names")?.call_method1("resolve", (name.to_string(),))
@@ -27,7 +48,8 @@ pub fn resolve<'py>(py: Python<'py>, name: &PythonName) -> PyResult<Bound<'py, P
 
 /// A copy of `values`, as a NumPy array.
 pub fn to_array<'py>(py: Python<'py>, values: &[f32]) -> PyResult<Bound<'py, PyAny>> {
-    let array = py.import("numpy")?.call_method1("empty", (values.len(), "float32"))?;
+    static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let array = EMPTY.import(py, "numpy", "empty")?.call1((values.len(), "f"))?;
     PyBuffer::get(&array)?.copy_from_slice(py, values)?;
     Ok(array)
 }
@@ -35,4 +57,11 @@ pub fn to_array<'py>(py: Python<'py>, values: &[f32]) -> PyResult<Bound<'py, PyA
 /// The values of a NumPy array of 32-bit floats, row after row.
 pub fn from_array(array: &Bound<PyAny>) -> PyResult<Vec<f32>> {
     PyBuffer::get(array)?.to_vec(array.py())
+}
+
+pyo3::import_exception!(edgetwin._errors, Misuse);
+
+/// The error for a user's object that breaks a rule of its interface. It shows no traceback.
+pub fn misuse(message: String) -> PyErr {
+    Misuse::new_err(message)
 }

@@ -2,10 +2,21 @@
 //! calls a user's Python objects.
 #![forbid(unsafe_code)]
 
+mod agents;
+mod aggregator;
 mod bridge;
 mod command;
+mod contract;
+mod extras;
+mod gymnasium;
+mod options;
+mod selector;
+mod strategy;
 
 use edgetwin::Edgetwin;
+use edgetwin::agents::federation::{NamedMethod, NamedSchedule};
+use edgetwin::agents::python::Casting;
+use edgetwin::agents::scenario::Importer;
 use pyo3::prelude::*;
 
 #[global_allocator]
@@ -14,6 +25,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// The engine, with every kind of Python object that a scenario can name.
 fn edgetwin() -> Edgetwin {
     Edgetwin::new()
+        .with(Importer::new(selector::import))
+        .with(Importer::new(aggregator::import))
+        .with(Importer::new(gymnasium::import))
+        .with(Importer::<Casting>::new(|_, _| Ok(agents::cast)))
+        .with(Importer::<NamedMethod>::new(|_, _| {
+            Err("in Python, name a method's `federation.trainer` and `federation.aggregator`"
+                .into())
+        }))
+        .with(Importer::<NamedSchedule>::new(|_, _| Err("a schedule is written in Rust".into())))
 }
 
 #[pymodule]

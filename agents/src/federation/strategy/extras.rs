@@ -32,6 +32,18 @@ impl Extras {
         find(&self.0.as_ref()?.scalars, name).copied()
     }
 
+    /// Each tensor, with its name.
+    pub fn tensors(&self) -> impl Iterator<Item = (&str, &[f32])> {
+        let tensors = self.0.iter().flat_map(|contents| &contents.tensors);
+        tensors.map(|(name, values)| (name.as_str(), &values[..]))
+    }
+
+    /// Each scalar, with its name.
+    pub fn scalar_values(&self) -> impl Iterator<Item = (&str, f64)> {
+        let scalars = self.0.iter().flat_map(|contents| &contents.scalars);
+        scalars.map(|(name, value)| (name.as_str(), *value))
+    }
+
     /// Sets a tensor.
     pub fn set_tensor(&mut self, name: &str, values: Vec<f32>) {
         *entry(&mut self.contents().tensors, name) = Shared::new(values);

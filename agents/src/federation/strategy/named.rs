@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use edgetwin_learn::nn::Tensor;
 use edgetwin_runtime::{Address, Erased};
 
 use super::{
@@ -45,6 +46,18 @@ impl Experiment {
     pub fn samples_of(&self) -> impl Fn(u32) -> usize + Send + Sync + use<> {
         let shares = self.task.shares.clone();
         move |device| shares.count(device as usize)
+    }
+
+    /// A vector of the model's length, such as its parameters or a delta, as the model's named tensors.
+    pub fn tensors_of(&self) -> impl Fn(&[f32]) -> Vec<Tensor> + Send + Sync + use<> {
+        let model = self.task.model.clone();
+        move |vector| model.tensors(vector)
+    }
+
+    /// The inverse of [`tensors_of`](Self::tensors_of), for the same tensors in the same order.
+    pub fn vector_of(&self) -> impl Fn(&[Tensor]) -> Vec<f32> + Send + Sync + use<> {
+        let model = self.task.model.clone();
+        move |tensors| model.parameters_from(tensors)
     }
 
     /// The aggregator that would run otherwise, to be wrapped: the scenario's server optimiser.

@@ -1,0 +1,120 @@
+"""Whole agents and their invariants."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, TypeVar
+
+from . import _options, _state
+from ._context import Context, Disk, Moment, Observation, Roster
+from ._errors import Misuse, describe
+
+
+class Agent:
+    """A state machine on a node, which acts only through its context.
+
+    Its attributes must be fit to pickle. A crash puts them back as `__init__` left them.
+    """
+
+    metrics: ClassVar[Mapping[str, str]] = {}
+    """Each metric that it records, with how records combine: "last", "sum", "mean" or "max"."""
+    watched: ClassVar[bool] = False
+    """Whether the run stalls without its `progress`, and ends at its `finish`."""
+    tolerates: ClassVar[int] = 0
+    """How many nodes of its group `chaos` may break for good."""
+    byzantine: ClassVar[bool] = False
+    """Whether it acts out `cx.misbehaviour`, so that `byzantine` faults may hit it."""
+
+    def start(self, cx: Context) -> None:
+        """Runs at time zero, and after each restart."""
+
+    def handle(self, message: Any, cx: Context) -> None:
+        """Reacts to one message or timer."""
+
+    def disturbed(self, cx: Context) -> None:
+        """Runs when a `byzantine` fault on this node begins or lifts."""
+
+    def waiting_for(self) -> str | None:
+        """What it is waiting for, such as "2 of 4 votes". A stalled run reports this."""
+        return None
+
+
+class Invariant:
+    """An observer outside the simulated system. It never crashes, and no agent can ask it anything."""
+
+    metrics: ClassVar[Mapping[str, str]] = {}
+    """As an agent's."""
+
+    def observe(self, fact: Any, cx: Observation) -> None:
+        """Takes each fact that any agent states, in order of time. A failed `assert` fails the run."""
+
+
+_Kind = TypeVar("_Kind", Agent, Invariant)
+
+
+class _Driver(Generic[_Kind]):
+    """Makes a user's objects for the engine, and tells it what their class declares."""
+
+    def __init__(
+        self, base: type[_Kind], found: Any, options: Mapping[str, float], roster: Roster
+    ) -> None:
+        self._kind: type[_Kind] = _options.class_of(found, base)
+        self._roster = roster
+        first = found(**_options.arguments(found, options)) if found is self._kind else found
+        self._first_saved = _state.save_attributes(first)
+        if not isinstance(first.metrics, Mapping):
+            raise Misuse('`metrics` must be a dict, such as {"mine.messages": "sum"}')
+        # A snapshot names the class, and may be read before any object of it has been saved.
+        _state.remember(self._kind)
+        self._metrics = dict(first.metrics)
+        self.name = self._kind.__name__
+        self.metrics = list(self._metrics.items())
+        declares = first if isinstance(first, Agent) else Agent
+        self.watched = bool(declares.watched)
+        self.tolerates = declares.tolerates
+        self.byzantine = bool(declares.byzantine)
+
+    def _new(self) -> _Kind:
+        made = object.__new__(self._kind)
+        vars(made).update(_state.load(self._first_saved))
+        return made
+
+
+class AgentDriver(_Driver[Agent]):
+    def __init__(self, found: Any, options: Mapping[str, float], roster: Roster) -> None:
+        super().__init__(Agent, found, options, roster)
+
+    def act(
+        self,
+        agent: Agent | None,
+        disk: Disk | None,
+        moment: Moment,
+        method: str,
+        message: bytes | None,
+    ) -> tuple[Agent, Disk, object]:
+        agent = self._new() if agent is None else agent
+        disk = Disk() if disk is None else disk
+        cx = Context(self._roster, self._metrics, self.watched, disk, moment)
+        if message is None:
+            getattr(agent, method)(cx)
+            # Better to hear of an attribute that cannot be saved now than at `resume`.
+            _state.save_attributes(agent)
+        else:
+            agent.handle(_state.load(message), cx)
+        # A context that has been kept for later then fails when it is used.
+        return agent, disk, vars(cx).pop("_effects")
+
+
+class InvariantDriver(_Driver[Invariant]):
+    def __init__(self, found: Any, options: Mapping[str, float], roster: Roster) -> None:
+        super().__init__(Invariant, found, options, roster)
+
+    def observe(
+        self, invariant: Invariant | None, now: float, sender: str, fact: bytes
+    ) -> tuple[Invariant, object, tuple[str, str] | None]:
+        invariant = self._new() if invariant is None else invariant
+        cx = Observation(self._roster, self._metrics, now, sender)
+        broken = None
+        try:
+            invariant.observe(_state.load(fact), cx)
+        except AssertionError as error:
+            broken = self.name, str(error) or describe(error)
+        return invariant, [(name, value) for _, value, name in cx._effects], broken
