@@ -10,8 +10,10 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -40,6 +42,49 @@ CONVOLUTIONAL = nn.Sequential(
     nn.Dropout(0.5),
     nn.Linear(32, 10),
 )
+
+
+class Block(nn.Module):
+    """torchvision's BasicBlock. With `zero_pads`, its shortcut is option A of He et al. (2016)."""
+
+    def __init__(self, inputs: int, channels: int, stride: int, zero_pads: bool = False) -> None:
+        super().__init__()
+        norm = partial(nn.GroupNorm, 4) if zero_pads else nn.BatchNorm2d
+        self.conv1 = nn.Conv2d(inputs, channels, 3, stride, 1, bias=False)
+        self.bn1 = norm(channels)
+        self.conv2 = nn.Conv2d(channels, channels, 3, 1, 1, bias=False)
+        self.bn2 = norm(channels)
+        self.downsample = nn.Sequential()
+        self.zeros = (channels - inputs) // 2 if zero_pads else 0
+        if stride > 1 and not zero_pads:
+            self.downsample.append(nn.Conv2d(inputs, channels, 1, stride, bias=False))
+            self.downsample.append(norm(channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        out = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu()))
+        if self.zeros:
+            x = nn.functional.pad(x[:, :, ::2, ::2], (0, 0, 0, 0, self.zeros, self.zeros))
+        return torch.relu(out + self.downsample(x))
+
+
+RESNET = nn.Sequential(
+    nn.Conv2d(1, 16, 5, 1, 2, bias=False),
+    nn.BatchNorm2d(16),
+    nn.ReLU(),
+    nn.MaxPool2d(3, 2, 1),
+    Block(16, 16, 1),
+    Block(16, 32, 2),
+    Block(32, 48, 2, zero_pads=True),
+    nn.AvgPool2d(2, 1),
+    nn.AdaptiveAvgPool2d(1),
+    nn.Flatten(),
+    nn.Linear(48, 10),
+)
+RESNET_LAYERS = (
+    "conv 16 5x5 pad 2 nobias, batchnorm, relu, maxpool 3 stride 2 pad 1, residual 16, "
+    "residual 32 stride 2, residual 48 stride 2 zeropad groupnorm 4, avgpool 2 stride 1, "
+    "avgpool global"
+)
 CASES = [
     ("dense", DENSE, (784,), "dense 50, relu, dense 70, tanh"),
     (
@@ -49,6 +94,7 @@ CASES = [
         "conv 6 5x5 same, relu, maxpool 2, conv 9 2x3, tanh, maxpool 3x2, dropout 0.25, "
         "dense 32, relu, dropout 0.5",
     ),
+    ("resnet", RESNET, (1, 28, 28), RESNET_LAYERS),
 ]
 
 
@@ -78,6 +124,42 @@ def compare(what: str, metrics: dict[str, float], logits: Tensor, labels: Tensor
     return agree
 
 
+def trains_alike(edgetwin: str, start: Path, pixels: Tensor, labels: Tensor) -> bool:
+    """Three steps on one whole batch, with momentum, decay and clipping, from `start`."""
+    images = pixels.view(-1, 1, 28, 28)
+    optimiser = torch.optim.SGD(RESNET.train().parameters(), 0.05, 0.9, weight_decay=0.01)
+    for _ in range(3):
+        optimiser.zero_grad()
+        with torch.enable_grad():
+            nn.functional.cross_entropy(RESNET(images), labels).backward()
+        nn.utils.clip_grad_norm_(RESNET.parameters(), 1.0)
+        optimiser.step()
+    data = start.with_suffix(".npz")
+    x = (255 * images[:, 0]).round().byte().numpy()
+    np.savez(data, x_train=x, y_train=labels.numpy(), x_test=x, y_test=labels.numpy())
+    out = start.with_name("resnet-back")
+    run(
+        edgetwin,
+        out,
+        f"data.source={data}",
+        f"model.layers={json.dumps(RESNET_LAYERS.split(', '))}",
+        f"model.start={start}",
+        *["stop.rounds=1", "devices.count=1", "federation.participants=1", "training.epochs=3"],
+        *["training.batch=40", "training.momentum=0.9", "training.weight_decay=0.01"],
+        "training.clip=1.0",
+    )
+    before = load_file(start)
+    theirs = RESNET.state_dict()
+    error = max(
+        float((ours - theirs[name]).norm() / (theirs[name] - before[name]).norm())
+        for name, ours in load_file(out / "model.safetensors").items()
+    )
+    # Rounding may tip a ReLU either way.
+    agree = error < 0.03
+    print(f"{'ok' if agree else 'FAILED'}: resnet, trained: no tensor's change is {error:.2%} off")
+    return agree
+
+
 @torch.no_grad()
 def main(edgetwin: str, data: Path, scratch: Path) -> bool:
     torch.set_num_threads(1)
@@ -99,6 +181,10 @@ def main(edgetwin: str, data: Path, scratch: Path) -> bool:
         start = scratch / f"{name}.safetensors"
         save_file(net.state_dict(), start)
         unchanged = [f"model.start={start}", "training.learning_rate=1e-12"]
+        if net is RESNET:
+            # Its running statistics move at any rate, so it is compared after training.
+            results.append(trains_alike(edgetwin, start, pixels[:40], labels[:40]))
+            continue
         metrics = run(edgetwin, scratch / f"{name}-back", *settings, *unchanged)
         logits = net(pixels.view(-1, *shape))
         results.append(compare(f"{name}, saved by PyTorch", metrics, logits, labels))

@@ -3,6 +3,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::Update;
+use crate::nn::vector::prefetch;
 
 /// The coordinates that are compared at a time, so that all updates' stay in the cache.
 const CHUNK: usize = 1024;
@@ -72,12 +73,6 @@ impl Distances<'_> {
         }
         distances
     }
-}
-
-/// Asks the CPU to bring `values` into its cache. It does not foresee a hundred streams unaided.
-#[inline(always)]
-fn prefetch(values: &[f32]) {
-    values.chunks(16).for_each(|line| branches::prefetch_read_data::<f32, 1>(line.as_ptr()));
 }
 
 #[derive(Clone, Copy)]

@@ -239,6 +239,18 @@ impl Network {
         self.propagate(Destination::Beside { parameters, gradient, onto: Onto::Zero }, scratch);
     }
 
+    /// Whether this step opens a block, and so can add its gradient straight onto the other path's.
+    fn joins_paths(&self, index: usize) -> bool {
+        matches!(
+            self.steps[..=index],
+            [
+                ..,
+                Step { operation: Operation::Branch, .. },
+                Step { operation: Operation::Conv(Conv { pool: None, .. }), .. }
+            ]
+        )
+    }
+
     /// Carries the scratch's gradient back through the last forward pass.
     pub(super) fn propagate(&self, mut destination: Destination, scratch: &mut Scratch) {
         let Scratch { batch, traces, gradient, upstream, other_path, conv: work, norm, .. } =
@@ -273,7 +285,9 @@ impl Network {
                     continue;
                 }
                 Operation::Branch => {
-                    vector::axpy(1.0, other_path, gradient);
+                    if !self.joins_paths(index + 1) {
+                        vector::axpy(1.0, other_path, gradient);
+                    }
                     continue;
                 }
                 Operation::Pool(pool) => {
@@ -311,8 +325,13 @@ impl Network {
                     dense.parameter_gradient(inputs, gradient, out, onto);
                 }
                 Operation::Conv(conv) => {
+                    let mut onto = Onto::Zero;
+                    if self.joins_paths(index) {
+                        mem::swap(upstream, other_path);
+                        onto = Onto::Output;
+                    }
                     let upstream = (!is_first).then(|| upstream.sized(inputs.len()));
-                    let pass = Pass { inputs, winners: &out.winners, gradient, upstream };
+                    let pass = Pass { inputs, winners: &out.winners, gradient, upstream, onto };
                     conv.backward(destination.parameters(step), pass, work);
                     destination.deliver(step, &work.gradient);
                 }

@@ -4,6 +4,8 @@
 
 use rand::{Rng, RngExt};
 
+use super::scratch::LINE;
+
 /// Runs a block with the instruction set in use available to the compiler.
 macro_rules! wide {
     ($body:expr) => {
@@ -77,6 +79,12 @@ pub fn clip(x: &mut [f32], limit: f32) -> f32 {
 #[inline(always)]
 pub(crate) fn flush(value: f32, floor: f32) -> f32 {
     if value.abs() < floor { 0.0 } else { value }
+}
+
+/// Asks for `values` to be brought into the second-level cache, where the CPU would not foresee it.
+#[inline(always)]
+pub(crate) fn prefetch(values: &[f32]) {
+    values.chunks(LINE).for_each(|line| branches::prefetch_read_data::<f32, 1>(line.as_ptr()));
 }
 
 /// The index of the first largest value.

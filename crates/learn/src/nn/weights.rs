@@ -8,6 +8,9 @@ use serde_json::{Map, json};
 
 use super::{Error, Model};
 
+/// A counter in each of PyTorch's batch norms, which has no effect at a given momentum.
+const BATCH_COUNT: &str = "num_batches_tracked";
+
 /// An array with a name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tensor {
@@ -81,7 +84,8 @@ impl Weights {
             }
             values.clone_from(&found.values);
         }
-        match held.iter().find(|&&name| wanted.iter().all(|tensor| tensor.name != *name)) {
+        let is_wanted = |name: &str| wanted.iter().any(|tensor| tensor.name == name);
+        match held.iter().find(|name| !is_wanted(name) && !name.ends_with(BATCH_COUNT)) {
             Some(name) => refuse(format!("the model has no layer for tensor {name:?}")),
             None => Ok(model.parameters_from(&wanted)),
         }
@@ -146,6 +150,9 @@ fn decode(name: String, view: &TensorView) -> Result<Tensor, Error> {
         Dtype::F32 => bytes.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value)).collect(),
         Dtype::F64 => {
             bytes.as_chunks().0.iter().map(|&value| f64::from_le_bytes(value) as f32).collect()
+        }
+        Dtype::I64 if name.ends_with(BATCH_COUNT) => {
+            bytes.as_chunks().0.iter().map(|&count| i64::from_le_bytes(count) as f32).collect()
         }
         other => {
             let cause = format!(

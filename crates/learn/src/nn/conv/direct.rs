@@ -201,7 +201,7 @@ impl Direct {
             if let Some(upstream) = &mut pass.upstream {
                 reverse.pad(gradient, &mut work.padded_gradient);
                 let out = &mut upstream[index * input_size..][..input_size];
-                reverse.apply(&work.padded_gradient, &work.weights, Onto::Zero, out);
+                reverse.apply(&work.padded_gradient, &work.weights, pass.onto, out);
             }
         }
     }

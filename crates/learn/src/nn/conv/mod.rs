@@ -50,6 +50,8 @@ pub(super) struct Pass<'a> {
     pub gradient: &'a [f32],
     /// Of its inputs, unless no earlier layer needs that.
     pub upstream: Option<&'a mut [f32]>,
+    /// What that is added to. It is zero if a pool is folded in.
+    pub onto: Onto<'a>,
 }
 
 impl Conv {

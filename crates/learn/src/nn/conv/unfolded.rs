@@ -8,7 +8,7 @@ use super::{Conv, Pass, Workspace, transpose};
 use crate::nn::geometry::Geometry;
 use crate::nn::matrix::{Onto, View, dots, product};
 use crate::nn::scratch::{Buffer, LINE, Trace};
-use crate::nn::vector::wide;
+use crate::nn::vector::{prefetch, wide};
 
 /// The rows of patches that make it worth reading the weights.
 const ROWS: usize = 256;
@@ -76,6 +76,7 @@ impl<'a> Trimmed<'a> {
     /// Copies the patches of `inputs` among the zeros that `patches` already has for padding.
     fn unfold<'b>(&self, inputs: &[f32], patches: &'b mut [f32]) -> View<'b> {
         let samples = inputs.len() / self.conv.input.size();
+        prefetch(inputs);
         wide!(self.each_run(
             samples,
             #[inline(always)]
@@ -84,9 +85,8 @@ impl<'a> Trimmed<'a> {
         View::row_major(patches, samples * self.patches_size() / self.taps, self.taps)
     }
 
-    /// Overwrites `upstream` with the sums of the patches' gradients.
+    /// Adds the patches' gradients to `upstream`.
     fn fold(&self, patches: &[f32], upstream: &mut [f32]) {
-        upstream.fill(0.0);
         wide!(self.each_run(
             upstream.len() / self.conv.input.size(),
             #[inline(always)]
@@ -153,7 +153,11 @@ pub(super) fn backward(conv: &Conv, weights: &[f32], mut pass: Pass, work: &mut 
         } else {
             product(spread, Onto::Zero, View::row_major(gradient, rows, channels), weights, taps);
         }
-        trimmed.fold(spread, &mut upstream[index * group_size..][..inputs.len()]);
+        let upstream = &mut upstream[index * group_size..][..inputs.len()];
+        if let Onto::Zero = pass.onto {
+            upstream.fill(0.0);
+        }
+        trimmed.fold(spread, upstream);
     }
     for (row, span) in sums.chunks_exact(sums.len() / trimmed.rows.len()).zip(trimmed.spans()) {
         work.gradient[span].copy_from_slice(row);

@@ -12,14 +12,13 @@ use super::{Conv, Pass, Workspace, transpose};
 use crate::nn::Shape;
 use crate::nn::matrix::{Onto, View, product};
 use crate::nn::scratch::{Buffer, LINE, Trace};
+use crate::nn::vector::prefetch;
 
 /// The side of a tile of outputs.
 const TILE: usize = 4;
 /// The points at which polynomials are evaluated: 0, ±`NEAR`, ±`FAR` and infinity.
 const POINTS: usize = 6;
 const PLANES: usize = POINTS * POINTS;
-/// The tiles whose planes are worked on together.
-const BLOCK: usize = 32;
 // These round less than the usual 1 and 2.
 const NEAR: f32 = 0.75;
 const FAR: f32 = 1.5;
@@ -99,7 +98,9 @@ impl Tiling {
     /// The tiles of a batch of `len` floats, a few at a time so that their planes stay in the cache.
     fn blocks(self, len: usize) -> impl Iterator<Item = Range<usize>> {
         let tiles = len / self.shape.size() * self.down * self.across;
-        let size = tiles.div_ceil(tiles.div_ceil(BLOCK));
+        // With more channels, more tiles must share each reading of the weights.
+        let most = (2 * self.shape.channels).clamp(32, 128);
+        let size = tiles.div_ceil(tiles.div_ceil(most));
         (0..tiles).step_by(size).map(move |first| first..tiles.min(first + size))
     }
 
@@ -136,41 +137,86 @@ impl Tiling {
         edgetwin_simd::arch().dispatch(Contract::<N, ADDS> { tiling: self, tiles, planes, images });
     }
 
-    /// The offset of each row of a tile and of each column, in vectors. Those off the image are `None`.
+    /// Where a tile lies, in units of vectors of which a pixel has `vectors`.
     #[inline(always)]
-    fn offsets<const N: usize>(self, tile: usize, vectors: usize) -> [[Option<usize>; N]; 2] {
-        let Shape { height, width, .. } = self.shape;
+    fn locate(self, tile: usize, vectors: usize) -> Corner {
         let band = tile as u32 / self.across as u32;
         let sample = (band / self.down as u32) as usize;
         let top = (band as usize - sample * self.down) * TILE;
         let left = (tile - band as usize * self.across) * TILE;
-        let mut offsets = [[None; N]; 2];
-        for at in 0..N {
-            let y = (top + at).wrapping_sub(self.margin.0);
-            let x = (left + at).wrapping_sub(self.margin.1);
-            offsets[0][at] = (y < height).then(|| (sample * height + y) * width * vectors);
-            offsets[1][at] = (x < width).then(|| x * vectors);
+        let pitch = self.shape.width * vectors;
+        Corner {
+            image: sample * self.shape.height * pitch,
+            top: top.wrapping_sub(self.margin.0),
+            left: left.wrapping_sub(self.margin.1).wrapping_mul(vectors),
+            height: self.shape.height,
+            pitch,
         }
-        offsets
     }
+
+    /// The rows of `images` from that of one tile's outputs to that of another's.
+    fn between(self, images: &[f32], tiles: Range<usize>) -> &[f32] {
+        let start = |tile| {
+            let corner = self.locate(tile, self.shape.channels);
+            let row = corner.top.wrapping_add(2 * self.margin.0).min(corner.height);
+            images.len().min(corner.image + row * corner.pitch)
+        };
+        &images[start(tiles.start)..start(tiles.end)]
+    }
+}
+
+/// A tile's first pixel. Above or left of the image, its place wraps around to a huge number.
+struct Corner {
+    image: usize,
+    top: usize,
+    left: usize,
+    height: usize,
+    pitch: usize,
+}
+
+impl Corner {
+    /// The image's row under this row of the tile, which is empty off the image.
+    #[inline(always)]
+    fn row(&self, row: usize) -> Range<usize> {
+        let y = self.top.wrapping_add(row);
+        if y >= self.height {
+            return 0..0;
+        }
+        self.image + y * self.pitch..self.image + (y + 1) * self.pitch
+    }
+}
+
+/// Runs `$body` for each `$index` under `$count`, with no loop, so that arrays stay in registers.
+macro_rules! unrolled {
+    ($index:ident < $count:expr => $body:block) => {
+        unrolled!(@each [0 1 2 3 4 5] $index, $count, $body)
+    };
+    (@each [$($value:literal)*] $index:ident, $count:expr, $body:block) => {
+        $(let $index: usize = $value;
+        if $index < $count $body)*
+    };
 }
 
 fn each_plane(planes: &[f32]) -> impl Iterator<Item = &[f32]> {
     planes.chunks_exact(planes.len() / PLANES).map(|plane| &plane[..plane.len() - LINE])
 }
 
-/// Multiplies each plane of `left`, as `view` reads it, by the same plane of `right`.
+/// Multiplies each plane of `left`, as `view` reads it, by the same plane of `right`. Meanwhile the
+/// memory is idle, so what is `wanted` next is brought into the cache.
 fn multiply<'a>(
     out: &mut [f32],
     onto: Onto,
     left: &'a [f32],
     view: impl Fn(&'a [f32]) -> View<'a>,
     right: &[f32],
-    width: usize,
+    wanted: [&[f32]; 2],
 ) {
     let len = out.len() / PLANES;
+    let mut wanted = wanted.map(|values| values.chunks(values.len() / PLANES + 1));
     for ((out, left), right) in out.chunks_mut(len).zip(each_plane(left)).zip(each_plane(right)) {
-        product(&mut out[..len - LINE], onto, view(left), right, width);
+        wanted.iter_mut().filter_map(Iterator::next).for_each(prefetch);
+        let left = view(left);
+        product(&mut out[..len - LINE], onto, left, right, right.len() / left.columns.count());
     }
 }
 
@@ -190,7 +236,9 @@ pub(super) fn forward(
         let tiles = from.expand::<POINTS>(inputs, block.clone(), tiles);
         let results = to.planes(block.len(), results);
         let rows = |plane| View::row_major(plane, block.len(), conv.input.channels);
-        multiply(results, Onto::Zero, tiles, rows, weights, conv.output.channels);
+        let next = block.end..block.end + block.len();
+        let wanted = [to.between(&out.values, block.clone()), from.between(inputs, next)];
+        multiply(results, Onto::Zero, tiles, rows, weights, wanted);
         if conv.has_bias {
             let fresh = &mut out.values[to.reach(block.start)..to.reach(block.end)];
             fresh.chunks_exact_mut(bias.len()).for_each(|pixel| pixel.copy_from_slice(bias));
@@ -219,11 +267,16 @@ pub(super) fn backward(conv: &Conv, weights: &[f32], mut pass: Pass, work: &mut 
         let tiles = from.expand::<POINTS>(pass.inputs, block.clone(), tiles);
         let onto = if block.start == 0 { Onto::Zero } else { Onto::Output };
         let columns = |plane| View::row_major(plane, block.len(), inputs).transposed();
-        multiply(sums, onto, tiles, columns, slopes, outputs);
+        let next = block.end..block.end + block.len();
+        let wanted = [from.between(pass.inputs, next.clone()), &[]];
+        multiply(sums, onto, tiles, columns, slopes, wanted);
         let Some(upstream) = &mut pass.upstream else { continue };
         let rows = |plane| View::row_major(plane, block.len(), outputs);
-        multiply(tiles, Onto::Zero, slopes, rows, transposed, inputs);
-        upstream[from.reach(block.start)..from.reach(block.end)].fill(0.0);
+        let wanted = [from.between(upstream, block.clone()), to.between(pass.gradient, next)];
+        multiply(tiles, Onto::Zero, slopes, rows, transposed, wanted);
+        if let Onto::Zero = pass.onto {
+            upstream[from.reach(block.start)..from.reach(block.end)].fill(0.0);
+        }
         from.contract::<POINTS, true>(tiles, block, upstream);
     }
     kernel.contract::<3, false>(sums, 0..1, &mut work.gradient[..weights.len()]);
@@ -247,30 +300,27 @@ impl<const N: usize> WithSimd for Expand<'_, N> {
         let planes = S::as_mut_simd_f32s(self.planes).0;
         let plane = planes.len() / PLANES;
         for (index, tile) in self.tiles.enumerate() {
-            let [rows, columns] = self.tiling.offsets::<N>(tile, vectors);
+            let corner = self.tiling.locate(tile, vectors);
             for vector in 0..vectors {
+                let left = corner.left.wrapping_add(vector);
                 let mut half = [[zero; POINTS]; N];
-                for (half, row) in half.iter_mut().zip(rows) {
-                    let Some(row) = row else { continue };
+                unrolled!(row < N => {
+                    let line = &images[corner.row(row)];
                     let mut pixels = [zero; N];
-                    for (pixel, column) in pixels.iter_mut().zip(columns) {
-                        if let Some(column) = column {
-                            *pixel = images[row + column + vector];
+                    unrolled!(column < N => {
+                        if let Some(pixel) = line.get(left.wrapping_add(column * vectors)) {
+                            pixels[column] = *pixel;
                         }
-                    }
-                    *half = evaluate(simd, pixels);
-                }
-                let mut at = index * vectors + vector;
-                for point in 0..POINTS {
+                    });
+                    half[row] = evaluate(simd, pixels);
+                });
+                let first = index * vectors + vector;
+                unrolled!(point < POINTS => {
                     let mut column = [zero; N];
-                    for (value, half) in column.iter_mut().zip(&half) {
-                        *value = half[point];
-                    }
-                    for value in evaluate(simd, column) {
-                        planes[at] = value;
-                        at += plane;
-                    }
-                }
+                    unrolled!(row < N => { column[row] = half[row][point]; });
+                    let values = evaluate(simd, column);
+                    unrolled!(row < POINTS => { planes[first + (point * POINTS + row) * plane] = values[row]; });
+                });
             }
         }
     }
@@ -294,28 +344,26 @@ impl<const N: usize, const ADDS: bool> WithSimd for Contract<'_, N, ADDS> {
         let planes = S::as_simd_f32s(self.planes).0;
         let plane = planes.len() / PLANES;
         for (index, tile) in self.tiles.enumerate() {
-            let [rows, columns] = self.tiling.offsets::<N>(tile, vectors);
+            let corner = self.tiling.locate(tile, vectors);
             for vector in 0..vectors {
                 let mut half = [[zero; POINTS]; N];
-                let mut at = index * vectors + vector;
-                for point in 0..POINTS {
+                let left = corner.left.wrapping_add(vector);
+                let first = index * vectors + vector;
+                unrolled!(point < POINTS => {
                     let mut column = [zero; POINTS];
-                    for value in &mut column {
-                        *value = planes[at];
-                        at += plane;
-                    }
-                    for (half, value) in half.iter_mut().zip(interpolate::<S, N>(simd, column)) {
-                        half[point] = value;
-                    }
-                }
-                for (half, row) in half.iter().zip(rows) {
-                    let Some(row) = row else { continue };
-                    for (&value, column) in interpolate::<S, N>(simd, *half).iter().zip(columns) {
-                        let Some(column) = column else { continue };
-                        let pixel = &mut images[row + column + vector];
-                        *pixel = if ADDS { simd.add_f32s(*pixel, value) } else { value };
-                    }
-                }
+                    unrolled!(row < POINTS => { column[row] = planes[first + (point * POINTS + row) * plane]; });
+                    let values = interpolate::<S, N>(simd, column);
+                    unrolled!(row < N => { half[row][point] = values[row]; });
+                });
+                unrolled!(row < N => {
+                    let line = &mut images[corner.row(row)];
+                    let values = interpolate::<S, N>(simd, half[row]);
+                    unrolled!(column < N => {
+                        if let Some(pixel) = line.get_mut(left.wrapping_add(column * vectors)) {
+                            *pixel = if ADDS { simd.add_f32s(*pixel, values[column]) } else { values[column] };
+                        }
+                    });
+                });
             }
         }
     }
