@@ -43,6 +43,11 @@ CONVOLUTIONAL = nn.Sequential(
     nn.Linear(32, 10),
 )
 
+CONVOLUTIONAL_LAYERS = (
+    "conv 6 5x5 same, relu, maxpool 2, conv 9 2x3, tanh, maxpool 3x2, dropout 0.25, "
+    "dense 32, relu, dropout 0.5"
+)
+
 
 class Block(nn.Module):
     """torchvision's BasicBlock. With `zero_pads`, its shortcut is option A of He et al. (2016)."""
@@ -87,13 +92,7 @@ RESNET_LAYERS = (
 )
 CASES = [
     ("dense", DENSE, (784,), "dense 50, relu, dense 70, tanh"),
-    (
-        "convolutional",
-        CONVOLUTIONAL,
-        (1, 28, 28),
-        "conv 6 5x5 same, relu, maxpool 2, conv 9 2x3, tanh, maxpool 3x2, dropout 0.25, "
-        "dense 32, relu, dropout 0.5",
-    ),
+    ("convolutional", CONVOLUTIONAL, (1, 28, 28), CONVOLUTIONAL_LAYERS),
     ("resnet", RESNET, (1, 28, 28), RESNET_LAYERS),
 ]
 
@@ -124,9 +123,8 @@ def compare(what: str, metrics: dict[str, float], logits: Tensor, labels: Tensor
     return agree
 
 
-def trains_alike(edgetwin: str, start: Path, pixels: Tensor, labels: Tensor) -> bool:
+def trains_alike(edgetwin: str, start: Path, images: Tensor, labels: Tensor) -> bool:
     """Three steps on one whole batch, with momentum, decay and clipping, from `start`."""
-    images = pixels.view(-1, 1, 28, 28)
     optimiser = torch.optim.SGD(RESNET.train().parameters(), 0.05, 0.9, weight_decay=0.01)
     for _ in range(3):
         optimiser.zero_grad()
@@ -183,7 +181,7 @@ def main(edgetwin: str, data: Path, scratch: Path) -> bool:
         unchanged = [f"model.start={start}", "training.learning_rate=1e-12"]
         if net is RESNET:
             # Its running statistics move at any rate, so it is compared after training.
-            results.append(trains_alike(edgetwin, start, pixels[:40], labels[:40]))
+            results.append(trains_alike(edgetwin, start, pixels.view(-1, *shape)[:40], labels[:40]))
             continue
         metrics = run(edgetwin, scratch / f"{name}-back", *settings, *unchanged)
         logits = net(pixels.view(-1, *shape))

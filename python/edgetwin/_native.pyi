@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from numpy import float32
+from numpy.typing import NDArray
+
 VERSION: str
 
 def install(build: Sequence[Path], command: Sequence[str]) -> None: ...
@@ -18,3 +21,10 @@ class Command:
     def take_warnings(self) -> list[str]: ...
     @staticmethod
     def interrupt_all() -> None: ...
+
+class Network:
+    def __init__(self, layers: Sequence[str], shape: Sequence[int], outputs: int) -> None: ...
+    def names(self) -> list[str]: ...
+    def trial(
+        self, names: dict[str, str], weights: bytes, rows: NDArray[float32], labels: Sequence[int]
+    ) -> tuple[NDArray[float32], bytes]: ...

@@ -9,6 +9,7 @@ mod command;
 mod contract;
 mod extras;
 mod gymnasium;
+mod network;
 mod options;
 mod selector;
 mod strategy;
@@ -40,6 +41,8 @@ fn edgetwin() -> Edgetwin {
 mod _native {
     #[pymodule_export]
     use super::command::{Command, install, main};
+    #[pymodule_export]
+    use super::network::Network;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,38 @@
+"""The random generators that Python, NumPy and PyTorch keep for a whole process."""
+
+import random
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+# The runs of a sweep are built side by side, and share these generators.
+_LOCK = threading.RLock()
+
+
+def seed_all(seed: int) -> None:
+    """Seeds Python's generator, NumPy's, and PyTorch's on the CPU if it has been imported."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Has the generators follow `seed` for a while, and then go on as they would have."""
+    with _LOCK:
+        torch = sys.modules.get("torch")
+        pythons = random.getstate()
+        numpys = np.random.get_state()
+        torchs = torch and torch.get_rng_state()
+        seed_all(seed)
+        try:
+            yield
+        finally:
+            random.setstate(pythons)
+            np.random.set_state(numpys)
+            if torch:
+                torch.set_rng_state(torchs)
