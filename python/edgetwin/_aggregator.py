@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Array: TypeAlias = "NDArray[np.float32]"
-Shapes = list[tuple[str, list[int]]]
+# Each tensor's name and shape, and its place in a flat array.
+Shapes = list[tuple[str, list[int], slice]]
 
 
 @dataclass
 class _Change:
-    _shapes: Shapes
+    _shapes: Shapes = field(repr=False)
     vector: Array
     """All of `delta` as one flat array, for norms and distances."""
     extras: dict[str, Any]
@@ -108,6 +109,13 @@ class Driver(_strategy.Driver[Aggregator]):
             reason = "the aggregator has `aggregate`, which takes updates whole, and not `advance`"
             self.breaks = {**self.breaks, "weighted-sum": reason}
 
+    def lay_out(self, shapes: list[tuple[str, list[int]]]) -> None:
+        self.shapes = []
+        end = 0
+        for name, shape in shapes:
+            start, end = end, end + math.prod(shape)
+            self.shapes.append((name, shape, slice(start, end)))
+
     def aggregate(self, aggregator: Aggregator, model: Array, terms: list[Any]) -> list[Array]:
         updates = [Update(self.shapes, *fields) for fields in terms]
         return self._checked(aggregator.aggregate(_by_name(model, self.shapes), updates))
@@ -124,20 +132,14 @@ class Driver(_strategy.Driver[Aggregator]):
         made = f"the model that `{type(self.first).__name__}` returned"
         if not isinstance(model, Mapping):
             raise Misuse(f"{made} must be a dict of arrays by name, not {type(model).__name__}")
-        if odd := sorted(model.keys() ^ dict(self.shapes).keys(), key=str):
+        if odd := sorted(model.keys() ^ {name for name, *_ in self.shapes}, key=str):
             raise Misuse(f"{made} must have the names that it was given, but differs in {odd}")
-        arrays = [_strategy.as_array(model[name]) for name, _ in self.shapes]
-        for (name, shape), array in zip(self.shapes, arrays):
+        arrays = [_strategy.as_array(model[name]) for name, *_ in self.shapes]
+        for (name, shape, _), array in zip(self.shapes, arrays):
             if array.shape != tuple(shape):
                 raise Misuse(f"in {made}, `{name}` has shape {array.shape}, not {tuple(shape)}")
         return [array.reshape(-1) for array in arrays]
 
 
 def _by_name(vector: Array, shapes: Shapes) -> dict[str, Array]:
-    tensors = {}
-    start = 0
-    for name, shape in shapes:
-        end = start + math.prod(shape)
-        tensors[name] = vector[start:end].reshape(shape)
-        start = end
-    return tensors
+    return {name: vector[place].reshape(shape) for name, shape, place in shapes}

@@ -82,6 +82,9 @@ class Driver(Generic[_Kind]):
     def __init__(
         self, base: type[_Kind], found: Any, options: Mapping[str, float], facts: Facts
     ) -> None:
+        # This takes longer than many a run, and is part of setting up.
+        import numpy.random  # noqa: F401
+
         self._kind = _options.class_of(found, base)
         self._facts = facts
         self.first = found

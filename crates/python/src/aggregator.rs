@@ -4,10 +4,10 @@ use edgetwin::agents::federation::{
     Aggregator, Contract, Experiment, Extras, NamedAggregator, Step, Sum, Term, Whole,
 };
 use edgetwin::agents::scenario::{Problem, PythonName, Stage};
-use edgetwin::learn::nn::Tensor;
 use edgetwin::runtime::Scope;
 use pyo3::prelude::*;
 
+use crate::layout::Layout;
 use crate::strategy::{Driver, Saved, or_fail};
 use crate::{bridge, contract, extras};
 
@@ -28,43 +28,12 @@ struct PythonAggregator {
     layout: Layout,
 }
 
-type TensorsOf = dyn Fn(&[f32]) -> Vec<Tensor> + Send + Sync;
-type VectorOf = dyn Fn(&[Tensor]) -> Vec<f32> + Send + Sync;
-
-/// Python sees a model's tensors one after another, each as PyTorch orders its values.
-struct Layout {
-    shapes: Vec<(String, Vec<usize>)>,
-    tensors_of: Box<TensorsOf>,
-    vector_of: Box<VectorOf>,
-}
-
-impl Layout {
-    fn of(experiment: &Experiment) -> Self {
-        let tensors_of = Box::new(experiment.tensors_of());
-        let tensors = tensors_of(&vec![0.0; experiment.parameters]);
-        let shapes = tensors.into_iter().map(|tensor| (tensor.name, tensor.shape)).collect();
-        Layout { shapes, tensors_of, vector_of: Box::new(experiment.vector_of()) }
-    }
-
-    fn to_array<'py>(&self, py: Python<'py>, vector: &[f32]) -> PyResult<Bound<'py, PyAny>> {
-        let values = (self.tensors_of)(vector).into_iter().map(|tensor| tensor.values);
-        bridge::to_array(py, &values.collect::<Vec<_>>().concat())
-    }
-
-    fn to_vector(&self, arrays: Vec<Bound<PyAny>>) -> PyResult<Vec<f32>> {
-        let tensors = self.shapes.iter().cloned().zip(arrays).map(|((name, shape), array)| {
-            Ok(Tensor { name, shape, values: bridge::from_array(&array)? })
-        });
-        Ok((self.vector_of)(&tensors.collect::<PyResult<Vec<_>>>()?))
-    }
-}
-
 impl PythonAggregator {
     fn new(py: Python, name: &PythonName, experiment: &Experiment) -> PyResult<Self> {
         let driver = Driver::new(py, "edgetwin._aggregator", name, experiment)?;
         let layout = Layout::of(experiment);
         let says = driver.bind(py);
-        says.setattr("shapes", &layout.shapes)?;
+        says.call_method1("lay_out", (&layout.shapes,))?;
         let whole: Option<_> = says.getattr("whole")?.extract()?;
         Ok(PythonAggregator {
             contract: contract::read(says)?,
@@ -76,16 +45,19 @@ impl PythonAggregator {
         })
     }
 
-    /// The fields of `edgetwin.Update`.
-    fn update<'py>(
+    /// The fields of each `edgetwin.Update`.
+    fn updates<'py>(
         &self,
         py: Python<'py>,
-        term: &Term,
-    ) -> PyResult<impl IntoPyObject<'py> + use<'py>> {
-        let Term { device, samples, steps, loss, staleness, weight, discount, .. } = *term;
-        let delta = self.layout.to_array(py, &term.delta)?;
-        let extras = extras::to_dict(py, term.extras)?;
-        Ok((delta, extras, device, samples, steps, loss, staleness, weight, discount))
+        terms: &[Term],
+    ) -> PyResult<Vec<impl IntoPyObject<'py> + use<'py>>> {
+        let deltas = self.layout.to_arrays(py, terms.iter().map(|term| &*term.delta))?;
+        let fields = |(term, delta): (&Term, Bound<'py, PyAny>)| {
+            let Term { device, samples, steps, loss, staleness, weight, discount, .. } = *term;
+            let extras = extras::to_dict(py, term.extras)?;
+            Ok((delta, extras, device, samples, steps, loss, staleness, weight, discount))
+        };
+        terms.iter().zip(deltas).map(fields).collect()
     }
 
     /// The fields of `edgetwin.Mean`.
@@ -108,8 +80,7 @@ impl Aggregator for PythonAggregator {
             let current = self.layout.to_array(py, model)?;
             let moment = Some((version, cx));
             let next = if self.whole.is_some() {
-                let updates = terms.iter().map(|term| self.update(py, term));
-                let updates = updates.collect::<PyResult<Vec<_>>>()?;
+                let updates = self.updates(py, terms)?;
                 self.driver.act(py, saved, moment, "aggregate", (current, updates))?
             } else {
                 self.driver.act(py, saved, moment, "advance", (current, self.mean(py, sum)?))?

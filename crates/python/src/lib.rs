@@ -9,6 +9,7 @@ mod command;
 mod contract;
 mod extras;
 mod gymnasium;
+mod layout;
 mod network;
 mod options;
 mod selector;

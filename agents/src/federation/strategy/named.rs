@@ -49,12 +49,11 @@ impl Experiment {
     }
 
     /// A vector of the model's length, such as its parameters or a delta, as the model's named tensors.
-    pub fn tensors_of(&self) -> impl Fn(&[f32]) -> Vec<Tensor> + Send + Sync + use<> {
-        let model = self.task.model.clone();
-        move |vector| model.tensors(vector)
+    pub fn tensors(&self, vector: &[f32]) -> Vec<Tensor> {
+        self.task.model.tensors(vector)
     }
 
-    /// The inverse of [`tensors_of`](Self::tensors_of), for the same tensors in the same order.
+    /// The inverse of [`tensors`](Self::tensors), for the same tensors in the same order.
     pub fn vector_of(&self) -> impl Fn(&[Tensor]) -> Vec<f32> + Send + Sync + use<> {
         let model = self.task.model.clone();
         move |tensors| model.parameters_from(tensors)
