@@ -13,6 +13,8 @@ from ._errors import ScenarioError
 Scenario = str | os.PathLike[str] | Mapping[str, object]
 """A built-in scenario's name, a file's path, or a scenario's keys as a dict."""
 
+# It does not follow `out`, so that two runs of one object store the same scenario.
+_OBJECTS_FOLDER = Path("runs", "objects")
 # The key for which each keyword argument stands.
 _OBJECTS = {
     "model": "model.python",
@@ -27,12 +29,9 @@ _OBJECTS = {
 class Arguments(ExitStack):
     """A command line. The objects on it keep their names until it is closed."""
 
-    def __init__(self, command: str, out: str | os.PathLike[str] | None) -> None:
+    def __init__(self, command: str) -> None:
         super().__init__()
         self.words = [command]
-        # Whoever can read the results, such as a cluster's nodes, can read what lies beside them.
-        self._objects = (Path("runs") if out is None else Path(out).absolute().parent) / "objects"
-        self.add(out=out)
 
     def add(self, **options: object) -> None:
         """Adds each option that is neither `None` nor `False`."""
@@ -98,7 +97,7 @@ class Arguments(ExitStack):
 
     def _name(self, value: object, key: str) -> str:
         try:
-            return self.enter_context(_handover.give(value, self._objects))
+            return self.enter_context(_handover.give(value, _OBJECTS_FOLDER))
         except Exception as error:
             raise ScenarioError(
                 f"{key}: the object cannot be saved for the run: {error}"

@@ -40,15 +40,15 @@ def run(
     A wrong scenario raises `ScenarioError`, and an exception in your code raises `RunError`. A run
     that stalls, or fails in another way, is returned with that `status` and a warning.
     """
-    with Arguments("run", out) as arguments:
+    with Arguments("run") as arguments:
         arguments.choose(scenario, changes, objects)
-        arguments.add(seed=seed, threads=threads, trace=trace, quiet=not progress)
+        arguments.add(seed=seed, threads=threads, out=out, trace=trace, quiet=not progress)
         return _as_run(*_carry_out(arguments.words, Run))
 
 
 def resume(folder: Folder, *, threads: int | None = None, progress: bool = True) -> Run:
     """Goes on with an interrupted run, to the same results as if it had been left alone."""
-    with Arguments("resume", None) as arguments:
+    with Arguments("resume") as arguments:
         arguments.words.append(os.fspath(folder))
         arguments.add(threads=threads, quiet=not progress)
         return _as_run(*_carry_out(arguments.words, Run))
@@ -77,7 +77,7 @@ def sweep(
     The other arguments are those of `run` and of `edgetwin sweep`. A sweep that was interrupted goes
     on when it is repeated. Runs that fail are in the results, with a warning.
     """
-    with Arguments("sweep", out) as arguments:
+    with Arguments("sweep") as arguments:
         arguments.choose(scenario, changes, objects)
         for key, values in (vary or {}).items():
             if isinstance(values, str) or not isinstance(values, Iterable):
@@ -87,7 +87,7 @@ def sweep(
             key, value = baseline
             arguments.add(baseline=f"{key}={arguments.word(value, key)}")
         arguments.add(seeds=seeds, seed=seed, metric=metrics, target=target, threads=threads)
-        arguments.add(slurm=slurm, sbatch=sbatch, tasks=tasks, quiet=not progress)
+        arguments.add(out=out, slurm=slurm, sbatch=sbatch, tasks=tasks, quiet=not progress)
         results, failure = _carry_out(arguments.words, Sweep)
     if failure:
         warnings.warn(failure, ScenarioWarning, stacklevel=2)
@@ -117,11 +117,11 @@ def chaos(
 
     The arguments are those of `run` and of `edgetwin chaos`.
     """
-    with Arguments("chaos", out) as arguments:
+    with Arguments("chaos") as arguments:
         arguments.choose(scenario, changes, objects)
         arguments.add(runs=runs, kinds=kinds, beyond=beyond, expect=expect, fail_fast=fail_fast)
         arguments.add(keep=keep, seed=seed, threads=threads)
-        arguments.add(slurm=slurm, sbatch=sbatch, tasks=tasks, quiet=not progress)
+        arguments.add(out=out, slurm=slurm, sbatch=sbatch, tasks=tasks, quiet=not progress)
         return _carry_out(arguments.words, Campaign)[0]
 
 
@@ -170,12 +170,13 @@ def _follow(command: _native.Command, words: list[str]) -> tuple[str, str] | Non
             if progress := command.progress():
                 bar.show(*progress)
         return ended.result()
-    except KeyboardInterrupt:
+    except BaseException as stop:
         # The command stops at its next step, with a snapshot. A second Ctrl-C gives up waiting.
         while not ended.done():
             command.interrupt_all()
             wait([ended], _REFRESH_S)
-        error = ended.result()
-        raise KeyboardInterrupt(*(error or ())[1:]) from None
+        if isinstance(stop, KeyboardInterrupt):
+            raise KeyboardInterrupt(*(ended.result() or ())[1:]) from None
+        raise
     finally:
         bar.clear()

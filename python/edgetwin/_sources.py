@@ -3,17 +3,18 @@
 import ast
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
+_NOT_USERS = (Path(sysconfig.get_path("stdlib")), Path(__file__).parent)
 _LIBRARIES = ("site-packages", "dist-packages")
 
 
 def is_users(path: Path) -> bool:
     """Whether `path` is the user's own work, and no part of Python or of an installed library."""
-    others = (Path(sysconfig.get_path("stdlib")), Path(__file__).parent)
-    return not any(map(path.is_relative_to, others)) and not set(path.parts) & set(_LIBRARIES)
+    return not any(map(path.is_relative_to, _NOT_USERS)) and not set(path.parts) & set(_LIBRARIES)
 
 
 def locate(package: str, folders: Sequence[Path] = ()) -> Path | None:
@@ -42,22 +43,26 @@ def closure(starts: Iterable[Path], folders: Sequence[Path]) -> list[Path]:
     waiting = list(starts)
     while waiting:
         place = waiting.pop()
-        for file in set(place.rglob("*.py") if place.is_dir() else [place]) - found:
+        files = place.rglob("*.py") if place.is_dir() else [place]
+        for file in set(filter(Path.is_file, files)) - found:
             found.add(file)
-            packages = set(_imports(file)) - seen
+            packages = _imports(file.read_bytes()) - seen
             seen |= packages
             places = (locate(package, folders) for package in packages)
             waiting += [place for place in places if place and is_users(place)]
     return sorted(found)
 
 
-def _imports(file: Path) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def _imports(code: bytes) -> set[str]:
     try:
-        tree = ast.parse(file.read_bytes())
-    except (OSError, SyntaxError, ValueError):  # Importing it will say what is wrong.
-        return
+        tree = ast.parse(code)
+    except (SyntaxError, ValueError):  # Importing it will say what is wrong.
+        return set()
+    modules = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
+            modules += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
+            modules.append(node.module)
+    return {module.partition(".")[0] for module in modules}

@@ -278,3 +278,23 @@ def test_a_notebooks_agents_resume_in_another_process_to_the_same_bytes(command)
     assert "going on from" in resumed.stderr
     assert Path("cut/metrics.csv").read_bytes() == (whole.folder / "metrics.csv").read_bytes()
     assert edgetwin.load("cut").digest == whole.digest
+
+
+def test_agents_share_a_radio_and_a_clock_with_a_federation():
+    class Reporter(edgetwin.Agent):
+        def start(self, cx):
+            cx.send("edge.0", bytes(50_000))
+
+    class Sink(edgetwin.Agent):
+        metrics = {"sink.reports": "sum"}
+
+        def handle(self, message, cx):
+            cx.record("sink.reports")
+
+    scenario = {"stop.rounds": 3, "devices.count": 4, "edges.count": 1, "radio": {}}
+    alone = edgetwin.run(scenario, {"federation": {}})
+    beside = edgetwin.run(
+        scenario, {"federation": {}, "agents": {"devices": Reporter, "edges": Sink}}
+    )
+    assert beside.metrics["sink.reports"] == 4
+    assert beside.metrics["devices.send_energy_j"] > alone.metrics["devices.send_energy_j"]

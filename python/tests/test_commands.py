@@ -6,6 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
+import keyboard
 import numpy as np
 import pytest
 
@@ -97,3 +98,19 @@ def test_importing_the_package_imports_no_large_library():
     code = "import edgetwin, json, sys; print(json.dumps(list(sys.modules)))"
     modules = json.loads(subprocess.check_output([sys.executable, "-c", code]))
     assert not {"numpy", "pandas", "torch", "gymnasium"} & set(modules)
+
+
+def test_an_interrupted_sweep_goes_on_when_it_is_repeated():
+    class Pressed(edgetwin.Selector):
+        def observe(self, update):
+            if len(list(Path("runs").glob("*/records/*"))) == 2:
+                keyboard.press_if_armed()
+
+    keyboard.arm()
+    with pytest.raises(KeyboardInterrupt, match="repeat"):
+        edgetwin.sweep("quickstart", SHORT, seeds=4, threads=1, selector=Pressed)
+    first = Path("runs/quickstart-sweep-1/records/0.json")
+    written = first.stat().st_mtime_ns
+    sweep = edgetwin.sweep("quickstart", SHORT, seeds=4, selector=Pressed)
+    assert sweep.folder == first.parents[1].absolute() and len(sweep.runs) == 4
+    assert first.stat().st_mtime_ns == written
