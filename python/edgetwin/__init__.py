@@ -15,10 +15,12 @@ from ._errors import Error, RunError, ScenarioError, ScenarioWarning
 from ._results import Campaign, Run, Sweep, load
 from ._selector import Order, Outcome, Selector
 from ._strategy import Server
+from ._trainer import Batches, Trainer, Work
 
 __all__ = [
     "Agent",
     "Aggregator",
+    "Batches",
     "Campaign",
     "Context",
     "Error",
@@ -34,7 +36,9 @@ __all__ = [
     "Selector",
     "Server",
     "Sweep",
+    "Trainer",
     "Update",
+    "Work",
     "chaos",
     "load",
     "resume",
@@ -44,6 +48,6 @@ __all__ = [
 __version__ = _native.VERSION
 
 _native.install(
-    build=[Path(_native.__file__), *sorted(Path(__file__).parent.glob("*.py"))],
+    build=[Path(_native.__file__), *sorted(Path(__file__).parent.rglob("*.py"))],
     command=[sys.executable, "-P", "-m", "edgetwin"],
 )

@@ -291,7 +291,8 @@ fn describe(setup: &Setup, stage: &mut Stage) {
     let train = &task.data.train;
     let target = match train.labels() {
         Some(_) => format!("{} classes", train.outputs()),
-        None => "one real target".to_owned(),
+        None if task.scores.usual_loss => "one real target".to_owned(),
+        None => "targets for the model's own loss".to_owned(),
     };
     let validation = task.shares.validation().len();
     let kept_back =

@@ -39,6 +39,18 @@ pub struct Training {
     /// The CPU cycles that one row costs in one epoch; six for each of the model's multiply-adds if omitted.
     #[schemars(range(min = 0, max = 1e15))]
     pub cycles_per_sample: Option<f64>,
+    /// What does the arithmetic. It changes how long a run takes, and no virtual time.
+    pub accelerator: Accelerator,
+}
+
+/// What does the arithmetic of training.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Accelerator {
+    /// This machine's cores.
+    Cpu,
+    /// An NVIDIA GPU, through PyTorch.
+    Cuda,
 }
 
 impl Default for Training {
@@ -54,6 +66,7 @@ impl Default for Training {
             weight_decay: 0.0,
             clip: None,
             cycles_per_sample: None,
+            accelerator: Accelerator::Cpu,
         }
     }
 }

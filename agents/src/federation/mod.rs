@@ -26,6 +26,8 @@ mod messages;
 mod methods;
 mod metrics;
 mod model;
+#[doc(hidden)]
+pub mod python;
 mod recorder;
 mod report;
 mod settings;

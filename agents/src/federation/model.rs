@@ -8,7 +8,7 @@ use edgetwin_learn::nn::{self, Layer, Learner, Model, Native, Network, Shape, We
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::scenario::{Problem, Stage};
+use crate::scenario::{Problem, PythonName, Stage};
 
 /// The model that the federation trains.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -19,14 +19,23 @@ pub struct ModelSettings {
     pub layers: Vec<Layer>,
     /// A model in place of `layers`: `residual`, or one that the program has registered.
     pub custom: Option<String>,
+    /// A `torch.nn.Module` in place of `layers`, or a function that makes one: "models.py:resnet".
+    pub python: Option<PythonName>,
     /// A safetensors file to start from, in place of random weights.
     #[schemars(extend("format" = "path"))]
     pub start: Option<String>,
+    /// Whether `model.safetensors` also holds a module's frozen weights, which never change.
+    pub save_frozen: bool,
 }
 
 impl Default for ModelSettings {
     fn default() -> Self {
-        ModelSettings { layers: vec![Layer::Dense(64), Layer::Relu], custom: None, start: None }
+        ModelSettings {
+            layers: vec![Layer::Dense(64), Layer::Relu],
+            custom: None,
+            python: None,
+            start: None, save_frozen: true,
+        }
     }
 }
 

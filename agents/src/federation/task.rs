@@ -13,10 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::evaluation::Scores;
 use super::local::{Count, Training};
+use super::python::{self, PythonData, PythonModel};
 use super::strategy::{Length, fail};
 use super::{ModelSettings, Settings};
 use crate::fleet::{Fleet, NaturalCount};
-use crate::scenario::{Family, Problem, Section, Stage};
+use crate::scenario::{Family, Problem, PythonName, Section, Stage};
 
 /// The registration of these sections, any of which calls for a federation.
 pub const FAMILY: Family = Family {
@@ -41,6 +42,8 @@ pub struct Data {
     /// What to read.
     #[serde(flatten)]
     pub source: Source,
+    /// Data from Python in place of `source`: "data.py:load" returns `(train, test)`, or a list of such pairs, one for each device.
+    pub python: Option<PythonName>,
     /// How the training rows are shared out.
     pub partition: Partition,
     /// Each device draws this many rows, which are reused when the fleet outnumbers them.
@@ -81,6 +84,8 @@ pub struct Task {
     pub training: Training,
     /// Whether any device has test rows of its own.
     pub tests_on_devices: bool,
+    /// Where each device's test rows lie in the test set, if they came with it.
+    test_bounds: Option<Arc<[u32]>>,
     seed: u64,
     compression: Compression,
 }
@@ -92,15 +97,18 @@ impl Task {
             return Ok(task);
         }
         let settings: &Data = stage.settings();
-        let Subject { data, model } = match stage.get() {
-            Some(subject) => subject,
-            None => {
-                let data = load_data(stage, "data", &settings.source, settings.partition.column())?;
-                Subject { model: stage.settings::<ModelSettings>().build(&data, stage)?, data }
-            }
-        };
-        data.warnings.iter().for_each(|warning| stage.warn(warning));
         let devices = Fleet::of(stage).devices.count();
+        let from_python = PythonData::of(stage)?;
+        let partition = match &from_python {
+            Some(data) => data.partition(devices, stage)?,
+            None => settings.partition.clone(),
+        };
+        let Material { data, model, scores } = Material::of(from_python.as_ref(), stage)?;
+        data.warnings.iter().for_each(|warning| stage.warn(warning));
+        let test_bounds = from_python.and_then(|data| data.test_bounds);
+        // Test rows that a device has set aside take the place of those that it came with.
+        let test_bounds = test_bounds
+            .filter(|bounds| bounds.len() == devices + 1 && settings.device_test_share == 0.0);
         let Data {
             samples_per_device, validation_share, device_test_share, held_out_share, ..
         } = *settings;
@@ -112,18 +120,21 @@ impl Task {
             held_out_share,
         };
         let seed = stage.cast.seed();
-        let shares = settings.partition.assign(&data, dealing, seed);
+        let shares = partition.assign(&data, dealing, seed);
         let shares =
             Arc::new(shares.map_err(|error| Problem::new(format!("data.{}", error.key), error))?);
         let training: Training = *stage.settings();
         training.check()?;
         let task = Task {
-            scores: Scores::usual(&data),
             data,
-            model: Arc::new(Native(model)),
+            model,
+            scores,
             shares,
             training,
-            tests_on_devices: device_test_share > 0.0 || held_out_share > 0.0,
+            tests_on_devices: device_test_share > 0.0
+                || held_out_share > 0.0
+                || test_bounds.is_some(),
+            test_bounds,
             seed,
             compression: stage.settings::<Settings>().compression,
         };
@@ -138,7 +149,10 @@ impl Task {
 
     /// The rows on which a device tests a model, and the set that they are in.
     pub fn test_rows(&self, device: usize) -> (&Dataset, Cow<'_, [u32]>) {
-        (&self.data.train, self.shares.test_rows(device))
+        match &self.test_bounds {
+            Some(bounds) => (&self.data.test, (bounds[device]..bounds[device + 1]).collect()),
+            None => (&self.data.train, self.shares.test_rows(device)),
+        }
     }
 
     /// The scores of `parameters` on each of several sets of rows.
@@ -190,6 +204,44 @@ impl Task {
     }
 }
 
+/// The rows, and the model with its engine.
+struct Material {
+    data: Arc<Split>,
+    model: Arc<dyn Learner>,
+    scores: Scores,
+}
+
+impl Material {
+    fn of(from_python: Option<&PythonData>, stage: &mut Stage) -> Result<Self, Problem> {
+        let settings: &Data = stage.settings();
+        let model_settings: &ModelSettings = stage.settings();
+        let call = python::call_for_pytorch(stage);
+        if let Some(Subject { data, model }) = stage.get() {
+            let key = call.map(|(key, _)| key).or(from_python.map(|_| "data.python"));
+            return match key {
+                Some(key) => Err(Problem::new(key, "another family brings the model and the data")),
+                None => Ok(Material::native(data, model)),
+            };
+        }
+        let data = match from_python.zip(settings.python.as_ref()) {
+            Some((data, _)) if model_settings.python.is_some() => data.outline.clone(),
+            Some((_, name)) => stage.import("data.python", name)?,
+            None => load_data(stage, "data", &settings.source, settings.partition.column())?,
+        };
+        let Some(call) = call else {
+            let model = model_settings.build(&data, stage)?;
+            return Ok(Material::native(data, model));
+        };
+        let PythonModel { learner, data, mut scores, .. } = python::module(call, data, stage)?;
+        scores.usual_loss &= from_python.is_none_or(|data| data.is_labelled);
+        Ok(Material { data, model: learner, scores })
+    }
+
+    fn native(data: Arc<Split>, model: Arc<dyn Model>) -> Self {
+        Material { scores: Scores::usual(&data), data, model: Arc::new(Native(model)) }
+    }
+}
+
 /// Reads `source`, whose keys are under `section`. The runs of one command share what is read,
 /// across seeds too unless the seed picks the rows.
 pub fn load_data(
@@ -214,12 +266,15 @@ pub fn load_data(
     Ok(ours.1.clone())
 }
 
-/// A partition by column decides the size of the fleet, so its data is read before the fleet is built.
+/// A partition by column, or a pair for each device, decides the size of the fleet, so its data is
+/// read before the fleet is built.
 fn count_groups(stage: &mut Stage) -> Result<(), Problem> {
     let settings: &Data = stage.settings();
-    if let Some(column) = settings.partition.column() {
-        let data = load_data(stage, "data", &settings.source, Some(column))?;
-        data.groups.iter().for_each(|groups| stage.provide(NaturalCount(groups.names.len())));
-    }
+    let data = match (PythonData::of(stage)?, settings.partition.column()) {
+        (Some(data), _) => data.outline,
+        (None, Some(column)) => load_data(stage, "data", &settings.source, Some(column))?,
+        (None, None) => return Ok(()),
+    };
+    data.groups.iter().for_each(|groups| stage.provide(NaturalCount(groups.names.len())));
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! What families hand over when a run ends.
 
 use std::io::{self, Write};
+use std::panic::{self, AssertUnwindSafe};
 
 use edgetwin_runtime::{AgentId, Cast, Metric, Metrics, Simulation, Tally, Time};
 
@@ -98,7 +99,15 @@ impl Results {
         };
         results.record_energy(simulation);
         // Later families build on earlier ones, so their figures are the more telling and come first.
-        finishers.into_iter().rev().for_each(|finish| finish(simulation, &mut results));
+        for finish in finishers.into_iter().rev() {
+            // The last evaluation may run a user's code, whose failure comes as a panic with its text.
+            let ending = panic::catch_unwind(AssertUnwindSafe(|| finish(simulation, &mut results)));
+            match ending.map_err(|payload| payload.downcast::<String>()) {
+                Ok(()) => {}
+                Err(Ok(detail)) => results.failure = Some(("panic", *detail)),
+                Err(Err(payload)) => panic::resume_unwind(payload),
+            }
+        }
         let tally = simulation.tally();
         for (metric, count) in NETWORK_METRICS.into_iter().zip(NETWORK_COUNTS) {
             let recorded = results.metrics.get(metric.name).unwrap_or(0.0);

@@ -14,6 +14,10 @@ mod network;
 mod options;
 mod selector;
 mod strategy;
+mod pytorch;
+mod workers;
+
+use std::sync::Arc;
 
 use edgetwin::Edgetwin;
 use edgetwin::agents::federation::{NamedMethod, NamedSchedule};
@@ -26,7 +30,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The engine, with every kind of Python object that a scenario can name.
 fn edgetwin() -> Edgetwin {
-    Edgetwin::new()
+    let workers = Arc::new(workers::Workers::new());
+    pytorch::register(Edgetwin::new(), workers)
         .with(Importer::new(selector::import))
         .with(Importer::new(aggregator::import))
         .with(Importer::new(gymnasium::import))

@@ -1,0 +1,1 @@
+"""PyTorch modules as the federation's model. Only a run that has one imports this."""
