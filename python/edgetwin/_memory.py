@@ -3,11 +3,12 @@
 import ctypes
 import io
 import mmap
+import os
 import pickle
 import sys
 import tempfile
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import cloudpickle
 
@@ -34,15 +35,19 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(value) if reduced is NotImplemented else reduced
 
 
+def _unnamed_file() -> IO[bytes]:
+    if sys.platform != "linux":
+        return tempfile.TemporaryFile()
+    # Conda's Python is built without `os.memfd_create`.
+    return os.fdopen(ctypes.CDLL(None).memfd_create(b"edgetwin", _CLOSE_ON_EXEC), "wb")
+
+
 class Memory:
     """Memory that has no name, so the system frees it with the last process that has it open."""
 
     def __init__(self, descriptor: int | None = None) -> None:
         """New memory, or that of an inherited `descriptor`."""
-        if descriptor is None and sys.platform == "linux":
-            # Conda's Python is built without `os.memfd_create`.
-            descriptor = ctypes.CDLL(None).memfd_create(b"edgetwin", _CLOSE_ON_EXEC)
-        self.file = tempfile.TemporaryFile() if descriptor is None else open(descriptor, "wb")
+        self.file = _unnamed_file() if descriptor is None else os.fdopen(descriptor, "wb")
 
     def write(self, value: object, start: int = 0) -> Parcel:
         """Puts `value` at `start` or just after. The memory grows to fit."""

@@ -63,9 +63,7 @@ class Trainer:
     breaks: ClassVar[Mapping[str, str]] = {}
     """The guarantees that do not hold with it, each with a clause that says why."""
 
-    def train(
-        self, model: nn.Module, batches: Batches, order: Work
-    ) -> Mapping[str, Any] | None:
+    def train(self, model: nn.Module, batches: Batches, order: Work) -> Mapping[str, Any] | None:
         """Trains `model`, which holds the global weights, in place.
 
         It may return numbers and tensors by name, which are sent with the update.

@@ -129,7 +129,9 @@ class _Worker:
             self._pipe.send(parcel)
             return self._memory.read(self._pipe.recv(), copy=True)
         except (EOFError, ConnectionError):
-            codes = re.search(r"exit codes of the workers are \{(.*)\}", str(self._serving.exception()))
+            codes = re.search(
+                r"exit codes of the workers are \{(.*)\}", str(self._serving.exception())
+            )
             raise JobFailed(
                 f"its worker process died{f' with {codes[1]}' if codes else ''}. SIGKILL usually "
                 "means that memory ran out; then use fewer threads, or a smaller batch or model"

@@ -7,11 +7,12 @@ import signal
 import time
 from pathlib import Path
 
-import edgetwin
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
+
+import edgetwin
 
 CLASSES = 3
 TOKENS = 7

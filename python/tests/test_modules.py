@@ -2,15 +2,16 @@
 
 import copy
 
-import edgetwin
 import modules
 import pytest
 import torch
-from edgetwin._torch.operations import multiply_adds
 from modules import scenario
 from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional
+
+import edgetwin
+from edgetwin._torch.operations import multiply_adds
 
 WHOLE_BATCHES = {"training.batch": 1000, "training.epochs": 3}
 
@@ -18,7 +19,10 @@ WHOLE_BATCHES = {"training.batch": 1000, "training.epochs": 3}
 @pytest.fixture
 def check(command):
     def described(model, data):
-        names = [f"model.python={modules.__file__}:{model}", f"data.python={modules.__file__}:{data}"]
+        names = [
+            f"model.python={modules.__file__}:{model}",
+            f"data.python={modules.__file__}:{data}",
+        ]
         ended = command("check", "quickstart", *(f"--set={name}" for name in names))
         assert ended.returncode == 0, ended.stderr
         return ended.stdout
@@ -102,7 +106,9 @@ def test_tied_weights_are_sent_once_and_saved_under_both_names(check):
 
 def test_frozen_weights_cost_no_bytes_and_are_saved_and_on_the_ledger(command):
     changes = {"ledger.nodes": 4}
-    result = edgetwin.run(scenario(), changes, model=modules.Adapted, data=modules.clouds, threads=1)
+    result = edgetwin.run(
+        scenario(), changes, model=modules.Adapted, data=modules.clouds, threads=1
+    )
     module = modules.Adapted()
     module.load_state_dict(result.state_dict())
     inputs, labels = modules.clouds()[1]
@@ -116,7 +122,9 @@ def test_frozen_weights_cost_no_bytes_and_are_saved_and_on_the_ledger(command):
 def test_a_module_has_its_own_loss_and_metrics_on_rows_without_targets():
     data = [(inputs,) for inputs, _ in modules.clouds()]
     changes = {"expect": ["model.squared_error < 10"]}
-    result = edgetwin.run(scenario(), changes, model=modules.Autoencoder, data=tuple(data), threads=1)
+    result = edgetwin.run(
+        scenario(), changes, model=modules.Autoencoder, data=tuple(data), threads=1
+    )
     module = modules.Autoencoder()
     module.load_state_dict(result.state_dict())
     (inputs,) = data[1]
@@ -144,7 +152,9 @@ def test_the_first_weights_follow_the_seed_or_a_file():
 
 def test_a_last_batch_of_one_row_does_not_upset_batch_norm():
     changes = {"training.batch": 29}
-    result = edgetwin.run(scenario(), changes, model=modules.normalised, data=modules.clouds, threads=1)
+    result = edgetwin.run(
+        scenario(), changes, model=modules.normalised, data=modules.clouds, threads=1
+    )
     assert result.status == "completed"
     assert set(result.updates.samples) == {30}
 

@@ -7,11 +7,12 @@ import sys
 import time
 from pathlib import Path
 
-import edgetwin
 import modules
 import psutil
 import pytest
 from modules import scenario
+
+import edgetwin
 
 FILES = ["model.safetensors", "metrics.csv", "rounds.csv", "updates.csv", "devices.csv"]
 NOISY = f"""
@@ -73,7 +74,9 @@ def test_dropout_and_batch_norm_repeat_on_any_threads_and_after_a_kill():
     assert files("on-1") == files("on-2") == files("on-8")
     assert not workers()
 
-    command = start("run", "noisy.toml", "--out=killed", "--threads=2", "--set=runtime.snapshot_every=50 ms")
+    command = start(
+        "run", "noisy.toml", "--out=killed", "--threads=2", "--set=runtime.snapshot_every=50 ms"
+    )
     wait_until(lambda: Path("killed/snapshot.bin").exists() or command.poll() is not None)
     command.kill()
     command.wait()

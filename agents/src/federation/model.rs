@@ -34,7 +34,8 @@ impl Default for ModelSettings {
             layers: vec![Layer::Dense(64), Layer::Relu],
             custom: None,
             python: None,
-            start: None, save_frozen: true,
+            start: None,
+            save_frozen: true,
         }
     }
 }

@@ -12,9 +12,9 @@ mod gymnasium;
 mod layout;
 mod network;
 mod options;
+mod pytorch;
 mod selector;
 mod strategy;
-mod pytorch;
 mod workers;
 
 use std::sync::Arc;

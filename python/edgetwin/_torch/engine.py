@@ -36,7 +36,9 @@ class InWorkers:
         self._sets = data and data.shared_with(workers)
 
     def run(self, seed: int, job: Callable[..., T], rows: Rows | None, *arguments: object) -> T:
-        return self._workers.call(seed, _in_worker, job, self._blueprint, self._sets, rows, arguments)
+        return self._workers.call(
+            seed, _in_worker, job, self._blueprint, self._sets, rows, arguments
+        )
 
 
 def _in_worker(
@@ -120,7 +122,9 @@ class Model:
     def gradient(self, seed: int, rows: Gathered | None, how: dict[str, Any]) -> jobs.Trained:
         return self._runner.run(seed, jobs.gradient, self._rows(rows), _training(how))
 
-    def evaluate(self, rows: Gathered | None, weights: Array, sets: list[Array]) -> list[jobs.Totals]:
+    def evaluate(
+        self, rows: Gathered | None, weights: Array, sets: list[Array]
+    ) -> list[jobs.Totals]:
         return self._runner.run(0, jobs.evaluate, self._rows(rows), weights, sets)
 
     def _rows(self, rows: Gathered | None) -> Rows | None:

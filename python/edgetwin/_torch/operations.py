@@ -9,7 +9,9 @@ from torch.utils.flop_counter import FlopCounterMode
 Shape = torch.Size
 
 
-def _lstm(inputs: Shape, input_weights: Shape, hidden_weights: Shape, *_: object, **__: object) -> int:
+def _lstm(
+    inputs: Shape, input_weights: Shape, hidden_weights: Shape, *_: object, **__: object
+) -> int:
     """One layer in one direction, which oneDNN runs as a single operation."""
     return 2 * math.prod(inputs[:-1]) * (input_weights.numel() + hidden_weights.numel())
 

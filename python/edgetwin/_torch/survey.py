@@ -59,7 +59,9 @@ class Survey:
     def aliases(self) -> list[tuple[str, str]]:
         """The further names of tied tensors that are sent, each with its first name."""
         state = self.module.state_dict(keep_vars=True)
-        first = {id(state[name]): name for name in self.blueprint.trained + self.blueprint.statistics}
+        first = {
+            id(state[name]): name for name in self.blueprint.trained + self.blueprint.statistics
+        }
         pairs = ((alias, first.get(id(tensor), alias)) for alias, tensor in state.items())
         return [(alias, name) for alias, name in pairs if alias != name]
 
@@ -96,7 +98,9 @@ def survey(recipe: Recipe, example: Fields, classes: int) -> Survey:
         module.eval()
         with torch.no_grad():
             metrics = tuple(scorer.metrics(batch))
-            scores = logits(_outputs_if_any(scorer, batch) if outputs is None else outputs, batch[1])
+            scores = logits(
+                _outputs_if_any(scorer, batch) if outputs is None else outputs, batch[1]
+            )
     if odd := [name for name in metrics if not re.fullmatch("[a-z][a-z0-9_]*", str(name))]:
         raise Misuse(f"a metric's name is made of a-z, 0-9 and _, unlike {odd[0]!r}")
     width = 0 if scores is None else scores.shape[1]

@@ -31,8 +31,10 @@ impl Lowered {
         let outputs = lowered.getattr("outputs")?.extract()?;
         let names: BTreeMap<String, String> = lowered.getattr("names")?.extract()?;
         let build = || {
-            let layers = layers.iter().map(|layer| layer.parse()).collect::<Result<Vec<Layer>, _>>()?;
-            Network::new(Shape::image(height, width, channels), &layers, outputs)?.with_names(&names)
+            let layers =
+                layers.iter().map(|layer| layer.parse()).collect::<Result<Vec<Layer>, _>>()?;
+            Network::new(Shape::image(height, width, channels), &layers, outputs)?
+                .with_names(&names)
         };
         build().map(Ok).map_err(|error| PyValueError::new_err(error.to_string()))
     }

@@ -70,7 +70,8 @@ pub fn import(name: &PythonName, stage: &Stage, workers: &Workers) -> Result<Pyt
             };
             return Ok(PythonModel {
                 learner: Arc::new(Lowered::new(network, survey)?),
-                engine: "the module runs on edgetwin's own kernels, as they have all its layers".into(),
+                engine: "the module runs on edgetwin's own kernels, as they have all its layers"
+                    .into(),
                 scores: Scores::usual(&data),
                 data,
             });
@@ -80,7 +81,8 @@ pub fn import(name: &PythonName, stage: &Stage, workers: &Workers) -> Result<Pyt
     let place = if is_on_gpu { "on the GPU" } else { "in a worker process for each thread" };
     bridge::call(|py| {
         let model = model.bind(py);
-        let scoring_batch = model.call_method1("start", (workers.get(py)?, is_on_gpu))?.extract()?;
+        let scoring_batch =
+            model.call_method1("start", (workers.get(py)?, is_on_gpu))?.extract()?;
         let own: Vec<String> = model.getattr("metrics")?.extract()?;
         let scores = Scores {
             accuracy: model.getattr("has_accuracy")?.extract()?,
@@ -104,10 +106,8 @@ fn build(name: &PythonName, request: &ModuleRequest, stage: &Stage) -> Result<Py
     bridge::call(|py| {
         let engine = py.import("edgetwin._torch.engine")?;
         let source = match &request.layers {
-            Some(layers) => {
-                (Vec::from_iter(layers.iter().map(Layer::to_string)), train.outputs())
-                    .into_bound_py_any(py)?
-            }
+            Some(layers) => (Vec::from_iter(layers.iter().map(Layer::to_string)), train.outputs())
+                .into_bound_py_any(py)?,
             None => name.to_string().into_bound_py_any(py)?,
         };
         let data = match loaded.filter(|_| train.places().is_some()) {
@@ -126,7 +126,8 @@ fn build(name: &PythonName, request: &ModuleRequest, stage: &Stage) -> Result<Py
 
 fn tensors(named: &Bound<PyAny>) -> PyResult<Vec<Tensor>> {
     let named: Vec<(String, Vec<usize>, Bound<PyAny>)> = named.extract()?;
-    let tensor = |(name, shape, array)| Ok(Tensor { name, shape, values: bridge::from_array(&array)? });
+    let tensor =
+        |(name, shape, array)| Ok(Tensor { name, shape, values: bridge::from_array(&array)? });
     named.into_iter().map(tensor).collect()
 }
 

@@ -2,9 +2,7 @@
 
 use std::any::Any;
 
-use edgetwin::agents::federation::{
-    Contract, Experiment, NamedTrainer, Trainer, Update, Work,
-};
+use edgetwin::agents::federation::{Contract, Experiment, NamedTrainer, Trainer, Update, Work};
 use edgetwin::agents::scenario::{Problem, PythonName, Stage};
 use edgetwin::runtime::Stream;
 use pyo3::prelude::*;
@@ -24,7 +22,10 @@ struct InPython {
 pub fn import(name: &PythonName, _: &Stage) -> Result<NamedTrainer, String> {
     let remembers = bridge::call(|py| {
         let trainers = py.import("edgetwin._trainer")?;
-        trainers.call_method1("class_of", (bridge::resolve(py, name)?,))?.getattr("remembers")?.is_truthy()
+        trainers
+            .call_method1("class_of", (bridge::resolve(py, name)?,))?
+            .getattr("remembers")?
+            .is_truthy()
     })?;
     let label = name.to_string();
     let name = name.clone();
