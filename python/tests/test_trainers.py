@@ -65,7 +65,12 @@ class Twin(torch.nn.Sequential):
     "changes",
     [
         {"federation.method": "scaffold", "fault": [POISON | {"attack": "label-flip"}]},
-        {"allocation.policy": "greedy", "devices.cpu": "1 MHz", "training.cycles_per_sample": 1e5},
+        {
+            "allocation.policy": "lyapunov",
+            "allocation.edge_training": True,
+            "devices.cpu": "1 MHz",
+            "training.cycles_per_sample": 1e5,
+        },
     ],
 )
 def test_a_module_makes_the_same_run_on_either_engine(changes):
