@@ -12,7 +12,7 @@ import threading
 import time
 import tomllib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -119,7 +119,7 @@ class Bench:
         The programs take turns, so that a change in the machine's speed falls on them alike.
         """
         rounds = [[once() for once in programs]]
-        if rounds[0][0].wall_s < LONG_S:
+        if repeats or rounds[0][0].wall_s < LONG_S:
             rounds += [[once() for once in programs] for _ in range((repeats or self.repeats) - 1)]
 
         def time_s(run: Measured) -> float:
@@ -143,11 +143,18 @@ class Bench:
     def run_in_library(self, scenario: str, threads: int, *settings: str) -> Measured:
         return measure([self.library, "run", str(threads), scenario, *settings], LIMIT_S)
 
-    def peer_once(self, script: str, *arguments: str | Path, venv: str = "") -> Measured:
-        """Runs a peer in the peers' environment, or in a virtual one inside it."""
+    def peers(self) -> Path:
         if not self.python:
             raise Failed("the peers need --peers DIR, which benches/peers/setup.sh DIR makes")
-        python = self.python.parents[1] / venv / "bin" / "python"
+        return self.python.parents[1]
+
+    def with_package(self) -> "Bench":
+        """The same, but with the command of the Python package in the peers' environment."""
+        return replace(self, edgetwin=self.peers() / "bin" / "edgetwin")
+
+    def peer_once(self, script: str, *arguments: str | Path, venv: str = "") -> Measured:
+        """Runs a peer in the peers' environment, or in a virtual one inside it."""
+        python = self.peers() / venv / "bin" / "python"
         return measure([python, BENCHES / "peers" / script, *arguments])
 
     def peer(self, script: str, *arguments: str | Path) -> Measured:

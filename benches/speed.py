@@ -57,6 +57,7 @@ def publish(name: str, table: str) -> None:
 
 def main() -> int:
     options = parse()
+    os.environ["FASHION_MNIST"] = str(options.fashion)
     # Each peer sets its own number of processes, of one thread each.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Left to itself, OpenBLAS picks its best kernels.

@@ -16,6 +16,23 @@ Table = Iterator[list[str]]
 # Each workload, with how many devices PyTorch is quickest training together (0: by autograd).
 WORKLOADS = {"mlp": 10, "cnn": 0, "many": 50}
 
+METHODS = BENCHES / "workloads" / "methods.py"
+# Each row's workload, its module in peers/modules.py, and any further settings.
+MODULES = {
+    "`mlp`": ["mlp", "mlp"],
+    "`cnn`": ["cnn", "cnn"],
+    "`many`": ["many", "many"],
+    "`many`, with a Python selector and aggregator": [
+        "many",
+        "many",
+        f"federation.selector={METHODS}:Lossiest",
+        f"federation.aggregator={METHODS}:Mean",
+    ],
+    "ResNet-8": ["resnet", "resnet8"],
+    "ResNet-20": ["resnet", "resnet20"],
+    "LSTM": ["lstm", "NextCharacter"],
+}
+
 # What makes a scenario ten times its usual size; for the others it is `devices.count`.
 TENFOLD = {
     "bayesian-access": ["access.slots=200000"],
@@ -70,6 +87,34 @@ def federation(bench: Bench) -> Table:
             lead = f"{times(run.work_s, ours.work_s)}, {times(run.wall_s, ours.wall_s)}"
             cells = [seconds(run.work_s), seconds(run.wall_s), f"{run.peak_mb:,.0f}"]
             yield [f"`{name}`", program, *cells, "" if run is ours else lead]
+
+
+def modules(bench: Bench) -> Table:
+    yield [
+        "Module",
+        "edgetwin (s)",
+        "pfl (s)",
+        "By hand (s)",
+        "Lead over pfl",
+        "Lead over the loop",
+        "Whole processes (s)",
+    ]
+    package = bench.with_package()
+    for name in filter(bench.wants, MODULES):
+        scenario, module, *settings = MODULES[name]
+        settings.append(f"model.python={BENCHES / 'peers' / 'modules.py'}:{module}")
+        if scenario in WORKLOADS:
+            settings.append(f"data.source={bench.fashion}")
+        arguments = [workload(scenario), f"--data={bench.fashion}", f"--module={module}"]
+        runs = bench.medians(
+            partial(package.run_once, workload(scenario), 2, *settings),
+            partial(bench.peer_once, "fedavg_pfl.py", *arguments),
+            partial(bench.peer_once, "fedavg_torch.py", *arguments),
+            repeats=bench.repeats,
+        )
+        leads = [times(peer.work_s, runs[0].work_s) for peer in runs[1:]]
+        whole = ", ".join(seconds(run.wall_s) for run in runs)
+        yield [name, *(seconds(run.work_s) for run in runs), *leads, whole]
 
 
 def accuracy(bench: Bench) -> Table:
@@ -283,4 +328,4 @@ def files(bench: Bench) -> Table:
         yield [name, *results, *snapshot, seconds(bench.resume())]
 
 
-TABLES = [federation, accuracy, engine, threads, scenarios, layers, tasks, reading, files]
+TABLES = [federation, modules, accuracy, engine, threads, scenarios, layers, tasks, reading, files]

@@ -13,7 +13,7 @@ from workload import CLASSES, Workload, arguments
 def one_by_one(work: Workload, devices: Tensor, model: list[Tensor], sums: list[Tensor]) -> None:
     """Trains each device with autograd, and adds its parameters to `sums`."""
     parameters = list(work.model.parameters())
-    values = [parameter.data for parameter in parameters]
+    values = work.averaged()
     for device in devices.tolist():
         torch._foreach_copy_(values, model)
         rows, labels = work.samples(device)
@@ -54,7 +54,7 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(1)  # A thread pool must not exist at the fork.
     work = Workload(options)
-    parameters = [parameter.data for parameter in work.model.parameters()]
+    parameters = work.averaged()
     model = [tensor.clone().share_memory_() for tensor in parameters]
     ranks = range(options.processes)
     sums = [[torch.zeros_like(tensor).share_memory_() for tensor in model] for _ in ranks]

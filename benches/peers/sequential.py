@@ -45,13 +45,16 @@ def sequential(shape: list[int], layers: list[str], outputs: int) -> nn.Sequenti
     return net
 
 
-def fastest_form(shape: list[int], layers: list[str], outputs: int) -> nn.Sequential:
+def fastest_form(shape: list[int], layers: list[str], outputs: int) -> nn.Module:
     """The same function as `sequential`, arranged as PyTorch runs it quickest."""
     layers = list(layers)
     for index in range(len(layers) - 1):
         if layers[index] in ACTIVATIONS and layers[index + 1].startswith("maxpool"):
             layers[index], layers[index + 1] = layers[index + 1], layers[index]
-    net = sequential(shape, layers, outputs)
+    return channels_last(sequential(shape, layers, outputs))
+
+
+def channels_last(net: nn.Module) -> nn.Module:
     for parameter in net.parameters():
         if parameter.dim() == 4:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)

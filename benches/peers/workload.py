@@ -1,14 +1,16 @@
 """A federated workload as the peers see it: read from the scenario file that edgetwin runs."""
 
 import argparse
-import gzip
 import json
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import modules
 import numpy as np
 import torch
-from sequential import arrange, fastest_form
+from sequential import channels_last, fastest_form
 from torch import Tensor, nn
 
 IMAGE = [28, 28, 1]
@@ -21,31 +23,36 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--data", type=Path, required=True, help="a folder of gzipped IDX files")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--processes", type=int, default=2, help="of one thread each")
+    parser.add_argument("--module", help="one in modules.py, in place of the scenario's model")
     return parser
 
 
-def read_idx(folder: Path, split: str) -> tuple[Tensor, Tensor]:
-    """The pixels, as bytes, and the labels of `train` or `t10k`."""
+def named(reference: str) -> Any:
+    """What a scenario's `python` key names in modules.py."""
+    return getattr(modules, reference.rpartition(":")[2])
 
-    def read(name: str, header: int) -> Tensor:
-        content = gzip.decompress((folder / f"{split}-{name}-ubyte.gz").read_bytes())
-        return torch.from_numpy(np.frombuffer(content, np.uint8, offset=header).copy())
 
-    return read("images-idx3", 16).view(-1, 784), read("labels-idx1", 8).long()
+def scaled(inputs: Tensor) -> Tensor:
+    return inputs.float().div_(255) if inputs.dtype == torch.uint8 else inputs
+
+
+def as_images(rows: Tensor) -> Tensor:
+    """Images with their channels last in memory, which PyTorch convolves quickest."""
+    if rows.dim() == 2:
+        return rows.view(-1, *IMAGE).permute(0, 3, 1, 2)
+    return rows.contiguous(memory_format=torch.channels_last)
 
 
 class Classifier(nn.Module):
-    """A network over flat rows, with the two methods that pfl asks for."""
+    """A network, with the two methods that pfl asks for."""
 
-    def __init__(self, layers: list[str]) -> None:
+    def __init__(self, net: nn.Module, arrange: Callable[[Tensor], Tensor] | None) -> None:
         super().__init__()
-        self.layers = layers
-        self.net = fastest_form(IMAGE, layers, CLASSES)
-        self.takes_images = arrange(torch.zeros(1, 784), IMAGE, layers).dim() > 2
+        self.net = net
+        self.arrange = arrange
 
     def forward(self, rows: Tensor) -> Tensor:
-        inputs = arrange(rows, IMAGE, self.layers) if self.takes_images else rows
-        logits: Tensor = self.net.forward(inputs)
+        logits: Tensor = self.net.forward(self.arrange(rows) if self.arrange else rows)
         return logits
 
     def loss(self, rows: Tensor, labels: Tensor) -> Tensor:
@@ -61,17 +68,29 @@ class Workload:
     def __init__(self, options: argparse.Namespace) -> None:
         scenario = tomllib.loads(options.scenario.read_text())
         self.seed: int = options.seed
-        self.folder: Path = options.data
         self.rounds: int = scenario["stop"]["rounds"]
         self.devices: int = scenario["devices"]["count"]
         self.participants: int = scenario["federation"]["participants"]
         self.batch: int = scenario["training"]["batch"]
         self.rate: float = scenario["training"]["learning_rate"]
-        self.pixels, self.labels = read_idx(self.folder, "train")
+        if source := scenario["data"].get("python"):
+            (self.inputs, self.labels), self.test = named(source)()
+        else:
+            self.inputs, self.labels = modules.read_idx(options.data, "train")
+            self.test = modules.read_idx(options.data, "t10k")
         order = np.random.default_rng(self.seed).permutation(len(self.labels))
         self.shards = torch.from_numpy(order).view(self.devices, -1)
         torch.manual_seed(self.seed)
-        self.model = Classifier(scenario["model"]["layers"])
+        if module := options.module or scenario["model"].get("python"):
+            net = channels_last(named(module)())
+        else:
+            net = fastest_form(IMAGE, scenario["model"]["layers"], CLASSES)
+        takes_images = any(parameter.dim() == 4 for parameter in net.parameters())
+        self.model = Classifier(net, as_images if takes_images else None)
+
+    def averaged(self) -> list[Tensor]:
+        """The model's parameters and running statistics."""
+        return [tensor for tensor in self.model.state_dict().values() if tensor.is_floating_point()]
 
     def cohort(self, number: int) -> list[int]:
         """The devices that take part in a round."""
@@ -81,12 +100,13 @@ class Workload:
     def samples(self, devices: int | Tensor) -> tuple[Tensor, Tensor]:
         """One device's rows and labels, or a stack of several devices'."""
         rows = self.shards[devices]
-        pixels = self.pixels.index_select(0, rows.reshape(-1))
-        return pixels.float().div_(255).view(*rows.shape, -1), self.labels[rows]
+        inputs = scaled(self.inputs.index_select(0, rows.reshape(-1)))
+        return inputs.unflatten(0, rows.shape), self.labels[rows]
 
     @torch.no_grad()
     def report(self, train_s: float) -> None:
-        pixels, labels = read_idx(self.folder, "t10k")
-        guesses = torch.cat([self.model(part / 255).argmax(1) for part in pixels.split(250)])
+        inputs, labels = self.test
+        self.model.eval()
+        guesses = torch.cat([self.model(scaled(part)).argmax(1) for part in inputs.split(250)])
         accuracy = int((guesses == labels).sum()) / len(labels)
         print(json.dumps({"train_s": train_s, "accuracy": accuracy}), flush=True)
