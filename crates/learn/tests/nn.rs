@@ -52,6 +52,7 @@ fn zoo() -> Vec<Network> {
         network(image(9, 7, 2), "conv 5 3x2 stride 2x3 pad 2x1, conv 3 3 pad 2 nobias", 2),
         network(image(9, 9, 3), "conv 16 7 stride 2 same, maxpool 3 stride 2 pad 1, tanh", 2),
         network(image(7, 8, 1), "conv 16 1, conv 32 3 same, tanh, conv 16 3 pad 0x2 nobias", 2),
+        network(image(8, 6, 16), "conv 16 3 same, relu, maxpool 2", 2),
         network(image(2, 1, 16), "conv 130 3x3 stride 2 same, tanh, conv 3 3x3 same", 2),
         network(
             image(7, 7, 2),
@@ -253,6 +254,9 @@ fn bad_layers_are_refused_with_the_cause() {
         ("conv 4 3 same pad 1", "\"pad\" is out of place"),
         ("conv 4 3 stride 0", "1 or more"),
         ("conv 4 3 pad 18446744073709551615", "needs less padding than its 3x3 window"),
+        ("conv 4 2 stride 2 same", "needs a window with odd sides"),
+        ("maxpool 3 pad 2", "at most half its window"),
+        ("zeropad 0 200000, conv 1 21x21 stride 1x2 same", "under its windows per sample"),
         ("groupnorm", "write it like \"groupnorm 2\""),
         ("batchnorm eps 0", "over 0"),
         ("conv 4 3, groupnorm 3", "cannot share 4 channels equally among 3 groups"),
@@ -401,6 +405,9 @@ fn a_batch_too_large_for_one_pass_has_the_gradient_of_one_pass() {
         batch.targets.loss(network.forward(&parameters, &inputs, 50, &mut scratch), &mut slopes);
     let mut gradient = vec![0.0; parameters.len()];
     network.backward(&parameters, &slopes, &mut scratch, &mut gradient);
+    let in_parts =
+        batch.targets.loss(network.predict(&parameters, &inputs, &mut scratch), &mut slopes);
+    assert_close(&[in_parts], &[loss], 1e-6);
     vector::axpy(-1.0, &gradient, &mut expected);
     assert_close(&[network.descend(&mut parameters, batch, 1.0, &mut scratch)], &[loss], 1e-6);
     assert_close(&parameters, &expected, 1e-5);

@@ -199,12 +199,12 @@ impl Network {
                     normalise.forward([parameters, buffers], paths, is_training, out, work);
                 }
                 Operation::Pool(pool) => {
-                    each_sample(step, inputs, out, |sample, values, winners| {
+                    out.each_sample(inputs, step.input.size(), |sample, values, winners| {
                         pool.forward(sample, values, winners);
                     })
                 }
                 Operation::Sliding(pool) => {
-                    each_sample(step, inputs, out, |sample, values, winners| {
+                    out.each_sample(inputs, step.input.size(), |sample, values, winners| {
                         pool.forward(sample, values, winners);
                     })
                 }
@@ -341,20 +341,6 @@ impl Network {
             }
             mem::swap(gradient, upstream);
         }
-    }
-}
-
-/// Calls `pool` with each sample, its outputs and their winners.
-fn each_sample(
-    step: &Step,
-    inputs: &[f32],
-    out: &mut Trace,
-    pool: impl Fn(&[f32], &mut [f32], &mut [u32]),
-) {
-    let size = step.output.size();
-    let results = out.values.chunks_mut(size).zip(out.winners.chunks_mut(size));
-    for (sample, (values, winners)) in inputs.chunks(step.input.size()).zip(results) {
-        pool(sample, values, winners);
     }
 }
 

@@ -17,6 +17,7 @@ const MAX_LAYERS: usize = 1_000;
 const MAX_PARAMETERS: usize = 250_000_000;
 /// Values that one sample may have at any layer.
 const MAX_VALUES: usize = 16_000_000;
+const MAX_PATCH_VALUES: usize = 250_000_000;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Operation {
@@ -184,6 +185,8 @@ impl Planner {
                 let geometry = Geometry::new(sweep, Window::Side(1), input)?;
                 let output = geometry.output(channels);
                 let conv = Conv { input, output, geometry, has_bias: bias, pool: None };
+                check_size(output)?;
+                check_conv(&conv, sweep)?;
                 (Operation::Conv(conv), output)
             }
             Layer::MaxPool(sweep) => pool(sweep, input, true)?,
@@ -300,9 +303,33 @@ fn check_size(shape: Shape) -> Result<(), String> {
     }
 }
 
+fn check_conv(conv: &Conv, sweep: Sweep) -> Result<(), String> {
+    if conv.is_strided() {
+        check_centred(sweep, conv.geometry)?;
+    }
+    match conv.patch_values() {
+        ..=MAX_PATCH_VALUES => Ok(()),
+        size => Err(format!(
+            "has {size} values under its windows per sample, over the limit of {MAX_PATCH_VALUES}"
+        )),
+    }
+}
+
+/// Only in a convolution of stride 1 can PyTorch pad one side more than the other.
+fn check_centred(sweep: Sweep, Geometry { down, across }: Geometry) -> Result<(), String> {
+    if sweep.padding == Padding::Same && (down.extent * across.extent).is_multiple_of(2) {
+        return Err("needs a window with odd sides for \"same\"; give a \"pad\" instead".into());
+    }
+    Ok(())
+}
+
 fn pool(sweep: Sweep, input: Shape, is_max: bool) -> Result<(Operation, Shape), String> {
     let geometry = Geometry::new(sweep, sweep.window, input)?;
     let Geometry { down, across } = geometry;
+    check_centred(sweep, geometry)?;
+    if 2 * down.margin > down.extent || 2 * across.margin > across.extent {
+        return Err("can be padded by at most half its window".into());
+    }
     let tiles = |side: Travel| {
         let abuts = side.stride == side.extent || side.outputs == 1;
         abuts && side.margin == 0 && side.outputs == side.inputs / side.extent

@@ -69,6 +69,22 @@ pub(super) struct Trace {
     pub changes: Vec<f32>,
 }
 
+impl Trace {
+    /// Calls `pool` with each sample of `size` inputs, its values and their winners.
+    pub fn each_sample(
+        &mut self,
+        inputs: &[f32],
+        size: usize,
+        pool: impl Fn(&[f32], &mut [f32], &mut [u32]),
+    ) {
+        let outputs = self.values.len() / (inputs.len() / size);
+        let results = self.values.chunks_mut(outputs).zip(self.winners.chunks_mut(outputs));
+        for (sample, (values, winners)) in inputs.chunks(size).zip(results) {
+            pool(sample, values, winners);
+        }
+    }
+}
+
 /// Working memory for any model. It grows to fit, and then nothing is allocated again.
 #[derive(Default)]
 pub struct Scratch {

@@ -16,9 +16,9 @@ const LONG_PASS_VALUES: usize = 1 << 24;
 const WHOLE_BATCH_VALUES: usize = 1 << 28;
 
 impl Network {
-    fn samples_per_pass(&self) -> usize {
+    fn samples_per_pass(&self, is_training: bool) -> usize {
         let limit = |step: &Step| match step.operation {
-            _ if !step.buffers.is_empty() => WHOLE_BATCH_VALUES,
+            _ if is_training && !step.buffers.is_empty() => WHOLE_BATCH_VALUES,
             Operation::Conv(conv) if conv.wants_batches() => LONG_PASS_VALUES,
             _ => PASS_VALUES,
         };
@@ -82,7 +82,16 @@ impl Model for Network {
         inputs: &[f32],
         scratch: &'s mut Scratch,
     ) -> &'s [f32] {
-        self.forward(parameters, inputs, inputs.len() / self.inputs(), scratch)
+        let samples = inputs.len() / self.inputs();
+        let most = self.samples_per_pass(false);
+        if samples <= most {
+            return self.forward(parameters, inputs, samples, scratch);
+        }
+        let mut outputs = Vec::with_capacity(samples * self.outputs());
+        for part in inputs.chunks(samples.div_ceil(samples.div_ceil(most)) * self.inputs()) {
+            outputs.extend(self.forward(parameters, part, part.len() / self.inputs(), scratch));
+        }
+        scratch.hold(&outputs)
     }
 
     fn gradient(
@@ -93,7 +102,7 @@ impl Model for Network {
         gradient: &mut [f32],
     ) -> f32 {
         let samples = batch.inputs.len() / self.inputs();
-        let most = self.samples_per_pass();
+        let most = self.samples_per_pass(true);
         let first_sum = if samples == 0 { 0 } else { self.steps[0].buffers.start };
         gradient[first_sum..].fill(0.0);
         let mut loss = 0.0;
@@ -121,7 +130,7 @@ impl Model for Network {
         rate: f32,
         scratch: &mut Scratch,
     ) -> f32 {
-        if batch.inputs.len() > self.samples_per_pass() * self.inputs() {
+        if batch.inputs.len() > self.samples_per_pass(true) * self.inputs() {
             return descend_by_gradient(self, parameters, batch, rate, scratch);
         }
         let loss = self.score(parameters, batch, -rate, scratch);

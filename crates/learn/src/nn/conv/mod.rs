@@ -7,6 +7,8 @@ mod unfolded;
 mod winners;
 mod winograd;
 
+use std::mem;
+
 use self::direct::Direct;
 use super::Shape;
 use super::geometry::Geometry;
@@ -37,6 +39,7 @@ pub(super) struct Workspace {
     pub gradient: Buffer,
     /// The weights, in the order that the method at hand wants.
     weights: Buffer,
+    unpooled: Buffer,
     direct: direct::Workspace,
     /// The inputs, the outputs and the weights' gradient as a method's matrix products take them.
     matrices: [Buffer; 3],
@@ -69,7 +72,13 @@ impl Conv {
         !matches!(self.method(), Method::Direct)
     }
 
-    fn is_strided(&self) -> bool {
+    /// The values that it copies out of one sample, if it does that.
+    pub fn patch_values(&self) -> usize {
+        let pixels = self.output.height * self.output.width;
+        if let Method::Unfolded = self.method() { pixels.saturating_mul(self.taps()) } else { 0 }
+    }
+
+    pub fn is_strided(&self) -> bool {
         self.geometry.down.stride > 1 || self.geometry.across.stride > 1
     }
 
@@ -95,12 +104,26 @@ impl Conv {
     ) {
         let (weights, bias) = parameters.split_at(self.taps() * self.output.channels);
         let onto = if self.has_bias { Onto::Bias(bias) } else { Onto::Zero };
-        match self.method() {
-            Method::Direct => {
+        match (self.method(), self.pool) {
+            // Only the backward pass gains from visiting the pool's winners alone.
+            (_, Some(pool)) if winograd::suits(self) => {
+                let mut room = mem::take(&mut work.unpooled);
+                let unpooled = room.sized(inputs.len() / self.input.size() * self.output.size());
+                winograd::forward(self, weights, bias, inputs, unpooled, work);
+                out.each_sample(unpooled, self.output.size(), |sample, values, winners| {
+                    pool.forward(sample, values, winners);
+                });
+                work.unpooled = room;
+            }
+            (Method::Direct, _) => {
                 Direct::new(self).forward(weights, onto, inputs, out, &mut work.direct);
             }
-            Method::Unfolded => unfolded::forward(self, weights, onto, inputs, out, work),
-            Method::Winograd => winograd::forward(self, weights, bias, inputs, out, work),
+            (Method::Unfolded, _) => {
+                unfolded::forward(self, weights, onto, inputs, &mut out.values, work)
+            }
+            (Method::Winograd, _) => {
+                winograd::forward(self, weights, bias, inputs, &mut out.values, work)
+            }
         }
     }
 

@@ -7,11 +7,13 @@ use std::ops::Range;
 use super::{Conv, Pass, Workspace, transpose};
 use crate::nn::geometry::Geometry;
 use crate::nn::matrix::{Onto, View, dots, product};
-use crate::nn::scratch::{Buffer, LINE, Trace};
-use crate::nn::vector::{prefetch, wide};
+use crate::nn::scratch::{Buffer, LINE};
+use crate::nn::vector::wide;
 
 /// The rows of patches that make it worth reading the weights.
 const ROWS: usize = 256;
+/// Large kernels have fewer rows, so that a group holds about this many values.
+const GROUP_VALUES: usize = 1 << 21;
 /// From this many output channels, inner products need no transposed weights to be quick.
 const DEEP: usize = 128;
 
@@ -32,7 +34,8 @@ impl<'a> Trimmed<'a> {
         let (columns, across) = conv.geometry.across.trimmed();
         let geometry = Geometry { down, across };
         let taps = geometry.area() * conv.input.channels;
-        let group = ROWS.div_ceil(down.outputs * across.outputs);
+        let pixels = down.outputs * across.outputs;
+        let group = ROWS.div_ceil(pixels).min(GROUP_VALUES.div_ceil(pixels * taps));
         Self { conv, geometry, rows, columns, taps, group }
     }
 
@@ -76,7 +79,6 @@ impl<'a> Trimmed<'a> {
     /// Copies the patches of `inputs` among the zeros that `patches` already has for padding.
     fn unfold<'b>(&self, inputs: &[f32], patches: &'b mut [f32]) -> View<'b> {
         let samples = inputs.len() / self.conv.input.size();
-        prefetch(inputs);
         wide!(self.each_run(
             samples,
             #[inline(always)]
@@ -115,13 +117,13 @@ pub(super) fn forward(
     weights: &[f32],
     onto: Onto,
     inputs: &[f32],
-    out: &mut Trace,
+    outputs: &mut [f32],
     work: &mut Workspace,
 ) {
     let trimmed = Trimmed::new(conv);
     let weights = trimmed.weights(weights, &mut work.weights);
     let patches = work.matrices[0].zeroed(trimmed.group * trimmed.patches_size());
-    let outputs = out.values.chunks_mut(trimmed.group * conv.output.size());
+    let outputs = outputs.chunks_mut(trimmed.group * conv.output.size());
     for (inputs, outputs) in inputs.chunks(trimmed.group * conv.input.size()).zip(outputs) {
         product(outputs, onto, trimmed.unfold(inputs, patches), weights, conv.output.channels);
     }

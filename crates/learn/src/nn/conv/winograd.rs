@@ -11,7 +11,7 @@ use pulp::{Simd, WithSimd};
 use super::{Conv, Pass, Workspace, transpose};
 use crate::nn::Shape;
 use crate::nn::matrix::{Onto, View, product};
-use crate::nn::scratch::{Buffer, LINE, Trace};
+use crate::nn::scratch::{Buffer, LINE};
 use crate::nn::vector::prefetch;
 
 /// The side of a tile of outputs.
@@ -225,7 +225,7 @@ pub(super) fn forward(
     weights: &[f32],
     bias: &[f32],
     inputs: &[f32],
-    out: &mut Trace,
+    outputs: &mut [f32],
     work: &mut Workspace,
 ) {
     let from = Tiling::inputs(conv);
@@ -237,14 +237,14 @@ pub(super) fn forward(
         let results = to.planes(block.len(), results);
         let rows = |plane| View::row_major(plane, block.len(), conv.input.channels);
         let next = block.end..block.end + block.len();
-        let wanted = [to.between(&out.values, block.clone()), from.between(inputs, next)];
+        let wanted = [to.between(outputs, block.clone()), from.between(inputs, next)];
         multiply(results, Onto::Zero, tiles, rows, weights, wanted);
         if conv.has_bias {
-            let fresh = &mut out.values[to.reach(block.start)..to.reach(block.end)];
+            let fresh = &mut outputs[to.reach(block.start)..to.reach(block.end)];
             fresh.chunks_exact_mut(bias.len()).for_each(|pixel| pixel.copy_from_slice(bias));
-            to.contract::<TILE, true>(results, block, &mut out.values);
+            to.contract::<TILE, true>(results, block, outputs);
         } else {
-            to.contract::<TILE, false>(results, block, &mut out.values);
+            to.contract::<TILE, false>(results, block, outputs);
         }
     }
 }
