@@ -13,7 +13,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -96,6 +96,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.classes: list[type] = []
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType) and os.path.isfile(value.co_filename):
+            # cloudpickle drops the file's name, which a worker's traceback needs.
+            return _in_file, (value.replace(co_filename=""), os.path.abspath(value.co_filename))
         if not isinstance(value, type | FunctionType | ModuleType):
             return _state.reduce_tensor(value)
         reduced = super().reducer_override(value)
@@ -109,6 +112,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             identity = _identity(value) if self.tracks_classes else None
             return maker, (*arguments, identity, extra), *rest
         return reduced
+
+
+def _in_file(code: CodeType, file: str) -> CodeType:
+    return code.replace(co_filename=file)
 
 
 def _identity(kind: type) -> str:

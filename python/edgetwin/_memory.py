@@ -29,7 +29,7 @@ class Parcel:
         return sum(self.spans[-1])
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
         reduced = _state.reduce_tensor(value)
         return super().reducer_override(value) if reduced is NotImplemented else reduced

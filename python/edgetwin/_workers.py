@@ -5,6 +5,7 @@ workers as threads that ask at once. Nothing here knows what the jobs are.
 """
 
 import functools
+import multiprocessing
 import os
 import re
 import signal
@@ -32,6 +33,9 @@ _ENVIRONMENT = {
     "TOKENIZERS_PARALLELISM": "false",
     "PYTHONHASHSEED": "0",
     "PYTHONUNBUFFERED": "1",
+    # Or glibc gives each step's tensors back to the system, which costs an LSTM a quarter of its time.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
 }
 # The command ends the run in good order on these, and still needs its workers for that.
 _INTERRUPTS = {signal.SIGINT, signal.SIGTERM}
@@ -83,7 +87,10 @@ class Workers:
             if not self._idle:
                 self._started.append(_Worker(self._common))
                 self._idle.append(self._started[-1])
-            worker = self._idle.pop()
+            # In a sweep, the worker that this thread had last is the one that has its run's model.
+            worker = max(self._idle, key=lambda idle: idle.caller == threading.get_ident())
+            worker.caller = threading.get_ident()
+            self._idle.remove(worker)
         failure, result = worker.call((seed, job, arguments))
         self._idle.append(worker)
         if failure:
@@ -103,6 +110,7 @@ class _Worker:
     """A process whose one task is to serve a pipe, which takes a tenth of the time of a task each."""
 
     def __init__(self, common: Memory) -> None:
+        self.caller = 0
         self._memory = Memory()
         self._context = _Context()
         self._pipe, far_end = Pipe()
@@ -185,6 +193,8 @@ def _start(parent: int, pipe: Connection, common: Memory, own: Memory) -> None:
     _own = own
     for interrupt in _INTERRUPTS:
         signal.signal(interrupt, signal.SIG_IGN)
+    # Under loky's method the locks of libraries such as tqdm have names, which a kill leaves behind.
+    multiprocessing.set_start_method(None, force=True)
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
 
 

@@ -1,11 +1,12 @@
 """Data from Python, of each kind."""
 
-import os
-import subprocess
+import contextlib
 import sys
+import time
 
 import modules
 import numpy as np
+import psutil
 import pytest
 import torch
 from modules import scenario
@@ -137,7 +138,7 @@ def test_data_that_cannot_be_used_is_refused(data, changes, cause):
         edgetwin.run(scenario(), changes, data=data)
 
 
-def test_a_million_devices_share_one_copy_of_the_rows():
+def test_a_million_devices_and_their_workers_fit_in_two_gigabytes():
     settings = [
         f"model.python={modules.__file__}:noisy",
         f"data.python={modules.__file__}:clouds",
@@ -147,8 +148,14 @@ def test_a_million_devices_share_one_copy_of_the_rows():
         "stop.updates=100",
         "expect=[]",
     ]
-    line = [sys.executable, "-m", "edgetwin", "run", "quickstart", "--threads=1"]
-    process = subprocess.Popen([*line, *(f"--set={setting}" for setting in settings)])
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    assert usage.ru_maxrss * 1024 < 2e9
+    line = [sys.executable, "-m", "edgetwin", "run", "quickstart", "--threads=2"]
+    process = psutil.Popen([*line, *(f"--set={setting}" for setting in settings)])
+    most = 0
+    while process.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            family = [process, *process.children()]
+            most = max(most, sum(member.memory_info().rss for member in family))
+        time.sleep(0.02)
+    print(f"{most / 1e6:.0f} MB")
+    assert process.returncode == 0
+    assert most < 2e9

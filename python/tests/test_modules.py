@@ -3,6 +3,7 @@
 import copy
 
 import modules
+import numpy as np
 import pytest
 import torch
 from modules import scenario
@@ -11,7 +12,12 @@ from torch import nn
 from torch.nn import functional
 
 import edgetwin
+from edgetwin._rows import Arrays
+from edgetwin._torch import jobs
+from edgetwin._torch.descent import Rule
 from edgetwin._torch.operations import multiply_adds
+from edgetwin._torch.recipe import Recipe
+from edgetwin._torch.survey import survey
 
 WHOLE_BATCHES = {"training.batch": 1000, "training.epochs": 3}
 
@@ -191,3 +197,17 @@ def test_operations_are_counted_where_pytorchs_counter_misses_them():
 def test_a_module_that_cannot_work_is_refused_before_the_run(model, cause):
     with pytest.raises(edgetwin.ScenarioError, match=cause):
         edgetwin.run(scenario(), model=model, data=modules.clouds)
+
+
+def test_the_gradient_of_all_rows_is_gathered_from_batches():
+    inputs, labels = modules.points(10)
+    rows = Arrays({0: inputs.numpy(), "labels": labels.numpy()})
+    recipe = Recipe(f"{modules.__file__}:smooth", seed=1, start=None)
+    found = survey(recipe, rows.take(np.arange(8)), modules.CLASSES)
+    start = np.concatenate([values for _, _, values in found.sent()])
+    training = jobs.Training(start, [np.arange(10)], 4, Rule(1, "Sgd", 0, None, 0), [], False)
+    result = jobs.gradient(found.blueprint.replica, rows, training)
+    loss = functional.cross_entropy(found.module(inputs), labels)
+    slopes = torch.autograd.grad(loss, list(found.module.parameters()))
+    assert result.loss == pytest.approx(loss.item())
+    torch.testing.assert_close(torch.tensor(result.delta), nn.utils.parameters_to_vector(slopes))

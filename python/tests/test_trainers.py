@@ -82,7 +82,8 @@ def test_a_module_makes_the_same_run_on_either_engine(changes):
     assert "model.rows" in theirs.metrics
     assert theirs.metrics.get("allocation.local_share", 0) < 1
     assert ours.status == theirs.status == "completed"
-    assert list(theirs.rounds.time_s) == pytest.approx(list(ours.rounds.time_s), rel=0.01)
+    # Raw rows that stay in Python travel with a few more bytes around them.
+    assert list(theirs.rounds.time_s) == pytest.approx(list(ours.rounds.time_s), rel=0.05)
     for name, tensor in ours.state_dict().items():
         torch.testing.assert_close(theirs.state_dict()[name], tensor, atol=1e-4, rtol=0)
 

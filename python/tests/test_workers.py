@@ -15,6 +15,7 @@ from modules import scenario
 import edgetwin
 
 FILES = ["model.safetensors", "metrics.csv", "rounds.csv", "updates.csv", "devices.csv"]
+OFTEN = "--set=runtime.snapshot_every=50 ms"
 NOISY = f"""
 [stop]
 updates = 240
@@ -74,9 +75,7 @@ def test_dropout_and_batch_norm_repeat_on_any_threads_and_after_a_kill():
     assert files("on-1") == files("on-2") == files("on-8")
     assert not workers()
 
-    command = start(
-        "run", "noisy.toml", "--out=killed", "--threads=2", "--set=runtime.snapshot_every=50 ms"
-    )
+    command = start("run", "noisy.toml", "--out=killed", "--threads=2", OFTEN)
     wait_until(lambda: Path("killed/snapshot.bin").exists() or command.poll() is not None)
     command.kill()
     command.wait()
@@ -121,3 +120,24 @@ def test_nothing_outlives_a_command_that_is_killed(kill, fault):
     command.wait()
     wait_until(lambda: not any(map(is_alive, children)))
     assert not list(Path("/dev/shm").glob(f"*-{command.pid}-*"))
+
+
+def test_the_runs_of_a_sweep_share_workers_and_each_gives_what_it_would_alone():
+    objects = {"model": modules.noisy, "data": modules.clouds, "trainer": modules.Restless}
+    vary = {"federation.mode": ["sync", "async"]}
+    runs = edgetwin.sweep(scenario(), vary=vary, seeds=3, threads=2, **objects).runs
+    last = runs.iloc[-1]
+    changes = {"federation.mode": last["federation.mode"]}
+    alone = edgetwin.run(scenario(), changes, seed=int(last.seed), threads=1, **objects)
+    assert last["federation.loss"] == pytest.approx(alone.metrics["federation.loss"], rel=1e-9)
+    assert edgetwin.chaos(scenario(), runs=10, threads=2, **objects).failures == 0
+    assert not workers()
+
+
+def test_ctrl_c_spares_the_workers_until_the_run_has_been_saved():
+    Path("noisy.toml").write_text(NOISY)
+    command = start("run", "noisy.toml", "--threads=1", "--out=cut", OFTEN)
+    wait_until(lambda: Path("cut/snapshot.bin").exists() or command.poll() is not None)
+    os.killpg(command.pid, signal.SIGINT)
+    assert command.wait() == 130
+    assert edgetwin.resume("cut", threads=1).status == "completed"

@@ -292,7 +292,7 @@ fn describe(setup: &Setup, stage: &mut Stage) {
     let target = match train.labels() {
         Some(_) => format!("{} classes", train.outputs()),
         None if task.scores.usual_loss => "one real target".to_owned(),
-        None => "targets for the model's own loss".to_owned(),
+        None => "no single target".to_owned(),
     };
     let validation = task.shares.validation().len();
     let kept_back =

@@ -36,9 +36,9 @@ class InWorkers:
         self._sets = data and data.shared_with(workers)
 
     def run(self, seed: int, job: Callable[..., T], rows: Rows | None, *arguments: object) -> T:
-        return self._workers.call(
-            seed, _in_worker, job, self._blueprint, self._sets, rows, arguments
-        )
+        shared = self._blueprint, self._sets
+        result: T = self._workers.call(seed, _in_worker, job, *shared, rows, arguments)
+        return result
 
 
 def _in_worker(

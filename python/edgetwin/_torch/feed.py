@@ -74,4 +74,6 @@ class Batches:
             return inputs, targets
         if targets.is_floating_point():
             return inputs, -targets
+        if not self.flipped_among:
+            raise Misuse("labels cannot be flipped, as the number of their classes is not known")
         return inputs, torch.where(targets < 0, targets, self.flipped_among - 1 - targets)

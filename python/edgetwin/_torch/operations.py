@@ -41,4 +41,4 @@ def multiply_adds(forward: Callable[[], object]) -> int:
     """Those in the matrix products, convolutions, recurrent layers and attention of `forward`."""
     with FlopCounterMode(display=False, custom_mapping=_MISSED) as counter:
         forward()
-    return counter.get_total_flops() // 2
+    return int(counter.get_total_flops()) // 2

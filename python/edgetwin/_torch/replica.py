@@ -1,5 +1,6 @@
 """One process's copy of a module, which does job after job and remembers none of them."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -42,7 +43,10 @@ class Replica:
     def __init__(self, blueprint: Blueprint, device: str) -> None:
         self.blueprint = blueprint
         self.device = device
-        self.module = blueprint.recipe.build(blueprint.example).to(device)
+        self.module = blueprint.recipe.build(blueprint.example)
+        if device != "cpu":
+            # A GPU's replicas share a process, where a maker might return one module to them all.
+            self.module = copy.deepcopy(self.module).to(device)
         self.scorer = Scorer(self.module, blueprint.feed)
         self.parameters: list[Tensor] = [*map(self.module.get_parameter, blueprint.trained)]
         statistics = [*map(self.module.get_buffer, blueprint.statistics)]
