@@ -7,7 +7,7 @@ checkout=$(realpath "$(dirname "$0")/..")
 into=$(realpath "$1")
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$into/target}
 
-(cd "$checkout" && cargo package --workspace --no-verify --locked --quiet)
+(cd "$checkout" && cargo package --workspace --exclude edgetwin-python --no-verify --locked --quiet)
 cd "$into"
 cargo install --git "file://$checkout" --rev "$(git -C "$checkout" rev-parse HEAD)" --locked --root git edgetwin
 

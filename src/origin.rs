@@ -1,6 +1,6 @@
 //! What results were made from, so that later work can tell whether they still hold.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -17,8 +17,6 @@ type Stamps = BTreeMap<PathBuf, Option<(u64, SystemTime)>>;
 #[derive(Default)]
 pub(crate) struct Origin {
     scenarios: Hasher,
-    /// The Python objects that are named.
-    objects: BTreeSet<String>,
     /// The files that are named by their paths, and those that the objects come from.
     named: Stamps,
     /// The files of the known data sets, which are in the user's cache.
@@ -75,9 +73,7 @@ impl Origin {
                 if let Ok(name) = text.parse()
                     && !Path::new(text).exists() =>
             {
-                if self.objects.insert(text.clone()) {
-                    host::sources(&name).iter().for_each(|path| note(path, &mut self.named));
-                }
+                host::sources(&name).iter().for_each(|path| note(path, &mut self.named));
             }
             toml::Value::String(text) if Path::new(text).is_absolute() => {
                 note(Path::new(text), &mut self.named);

@@ -18,7 +18,7 @@ Folder = str | os.PathLike[str]
 _Kind = TypeVar("_Kind", bound=Results)
 
 _REFRESH_S = 0.2
-_EXCEPTION = re.compile(r"^(a Python exception|panic)\b|Traceback \(most recent call last\)")
+_EXCEPTION = re.compile(r"^the run failed: (a Python exception|panic)\b|Traceback \(most recent")
 
 
 def run(
@@ -126,7 +126,7 @@ def chaos(
 
 
 def _as_run(result: Run, failure: str | None) -> Run:
-    if failure and _EXCEPTION.search(result.reason or ""):
+    if failure and _EXCEPTION.search(failure):
         error = RunError(result.reason)
         error.result = result
         raise error
@@ -139,8 +139,10 @@ def _carry_out(words: list[str], kind: type[_Kind]) -> tuple[_Kind, str | None]:
     """The results of a command, and what it has to say of any failures among them."""
     command = _native.Command()
     error = _follow(command, words)
-    for warning in command.take_warnings():
-        warnings.warn(warning, ScenarioWarning, stacklevel=3)
+    # What is wrong with the results of a run that an exception has cut short goes without saying.
+    if not (kind is Run and error and _EXCEPTION.search(error[1])):
+        for warning in command.take_warnings():
+            warnings.warn(warning, ScenarioWarning, stacklevel=3)
     folder = command.folder()
     match error:
         case ("input", text):

@@ -51,7 +51,9 @@ class Results:
         if not report.exists():
             return None
         # A frame keeps the page's style and script apart from the notebook's.
-        page = html.escape(report.read_text(encoding="utf-8"))
+        # Without a base of its own, the page's links to its sections would lead to the notebook.
+        page = report.read_text(encoding="utf-8")
+        page = html.escape(page.replace("<title>", '<base href="about:srcdoc"><title>', 1))
         style = "width: 100%; height: 720px; border: 0"
         return f'<div><iframe title="Report" style="{style}" srcdoc="{page}"></iframe></div>'
 

@@ -81,13 +81,13 @@ def test_a_selector_observes_what_the_table_of_updates_has():
                 assert update.samples == self.server.samples_of(update.device)
                 assert update.compute_s < update.seconds < np.inf
                 self.loss += update.loss
-            self.server.record("mine.loss", self.loss)
-            self.server.record("mine.missed", self.missed)
+            self.server.record("method.loss", self.loss)
+            self.server.record("method.missed", self.missed)
 
     dead = {"kind": "crash", "target": "device.0"}
     result = run({"fault": [dead], "federation.participants": 12}, selector=Totals)
-    assert result.metrics["mine.loss"] == pytest.approx(result.updates["loss"].sum(), rel=1e-4)
-    assert result.metrics["mine.missed"] == (result.updates["outcome"] == "missed").sum() > 0
+    assert result.metrics["method.loss"] == pytest.approx(result.updates["loss"].sum(), rel=1e-4)
+    assert result.metrics["method.missed"] == (result.updates["outcome"] == "missed").sum() > 0
 
 
 def test_orders_set_each_devices_steps_and_rate():
@@ -154,12 +154,12 @@ def test_attributes_survive_the_clouds_crash():
         def advance(self, model, mean):
             assert self.made == self.server.version
             self.made += 1
-            self.server.record("mine.made", self.made)
+            self.server.record("method.made", self.made)
             return super().advance(model, mean)
 
     result = run({"fault": [CLOUD_CRASH]}, aggregator=Counts)
     assert result.summary["faults"][0]["hits"] == 1
-    assert result.metrics["mine.made"] == 6
+    assert result.metrics["method.made"] == 6
 
 
 def test_contracts_refuse_unsound_pairs():

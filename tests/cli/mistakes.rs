@@ -34,6 +34,9 @@ fn a_mistake_is_shown_on_its_line_with_the_fix_and_nothing_runs() {
         ("[data]\n[fault]\nkind = \"crash\"", 2, "[[fault]]"),
         ("seed = 1e30\n[data]", 1, "too many digits"),
         ("format = 2\n[data]", 1, "at most 1"),
+        ("[federation]\nselector = \"mine.py:Mine\"", 2, "pip install"),
+        ("[agents]\ndevices = \"mine.py:Mine\"", 2, "pip install"),
+        ("[agents]\ndevices = \"mine.py\"", 2, "\"file.py:name\""),
     ];
     let home = tempfile::tempdir().unwrap();
     for (text, line, fix) in cases {
