@@ -99,8 +99,7 @@ class AgentDriver(_Driver[Agent]):
             _state.save_attributes(agent)
         else:
             agent.handle(_state.load(message), cx)
-        # A context that has been kept for later then fails when it is used.
-        return agent, disk, vars(cx).pop("_effects")
+        return agent, disk, cx._close()
 
 
 class InvariantDriver(_Driver[Invariant]):
@@ -117,4 +116,4 @@ class InvariantDriver(_Driver[Invariant]):
             invariant.observe(_state.load(fact), cx)
         except AssertionError as error:
             broken = self.name, str(error) or describe(error)
-        return invariant, [(name, value) for _, value, name in cx._effects], broken
+        return invariant, [(name, value) for _, value, name in cx._close()], broken

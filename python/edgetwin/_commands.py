@@ -146,7 +146,9 @@ def _carry_out(words: list[str], kind: type[_Kind]) -> tuple[_Kind, str | None]:
     folder = command.folder()
     match error:
         case ("input", text):
-            raise ScenarioError(re.sub(r"^--(set|vary) ", "", text))
+            # The user has written neither the option nor the name of an object's file.
+            text = re.sub(r"^--(set|vary) ", "", text)
+            raise ScenarioError(re.sub(r'"[^"\n]*\.pickle:(\w+)"', r"\1", text))
         case ("interrupted", text):
             raise KeyboardInterrupt(text)
         case ("failed", text) if not (folder and kind.has_ended(folder)):

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import numpy as np
 
 Misbehaviour = Literal["silent", "equivocate", "twin", "mutate"]
+# The name of a method, with a number and a value, for the engine to carry out after the event.
+Effect = tuple[str, float, object]
 Moment = tuple[float, str, int, str, Misbehaviour | None]
 
 
@@ -63,13 +65,25 @@ class Observation:
         self.edges = roster.edges
         """The names of the edge servers, if they carry an agent."""
         self._metrics = metrics
-        self._effects: list[tuple[str, float, object]] = []
+        self._effects: list[Effect] = []
+        self._is_open = True
 
     def record(self, metric: str, value: float = 1.0) -> None:
         """Records a measurement of one of the class's `metrics`."""
         if metric not in self._metrics:
             raise KeyError(f"`{metric}` is not among the class's `metrics`")
-        self._effects.append(("record", float(value), metric))
+        self._ask("record", float(value), metric)
+
+    def _ask(self, *effect: *Effect) -> None:
+        if not self._is_open:
+            raise RuntimeError(
+                "this context was for an earlier event; use the one that you are given"
+            )
+        self._effects.append(effect)
+
+    def _close(self) -> list[Effect]:
+        self._is_open = False
+        return self._effects
 
 
 class Context(Observation):
@@ -95,23 +109,23 @@ class Context(Observation):
         """Sends a copy of `message` over this node's link. Its size is that of its pickle."""
         if to not in self._roster.numbers:
             raise KeyError(f"{to!r} is not the name of a node with an agent, such as {self.me!r}")
-        self._effects.append(("send", self._roster.numbers[to], _state.flatten(message)))
+        self._ask("send", self._roster.numbers[to], _state.flatten(message))
 
     def after(self, seconds: float, message: object) -> None:
         """Has this agent handle `message` that much later, unless the node crashes first."""
-        self._effects.append(("after", _amount(seconds), _state.flatten(message)))
+        self._ask("after", _amount(seconds), _state.flatten(message))
 
     def set_timer(self, timer: object, seconds: float) -> None:
         """As `after`, but setting the same value again replaces the timer, and it can be cancelled."""
-        self._effects.append(("set_timer", _amount(seconds), _state.flatten(timer)))
+        self._ask("set_timer", _amount(seconds), _state.flatten(timer))
 
     def cancel_timer(self, timer: object) -> None:
         """Makes sure that `timer` does not fire, whether or not it is set."""
-        self._effects.append(("cancel_timer", 0, _state.flatten(timer)))
+        self._ask("cancel_timer", 0, _state.flatten(timer))
 
     def work(self, cycles: float, then: object) -> None:
         """Books `cycles` on this node's CPU, with their energy. It handles `then` when they end."""
-        self._effects.append(("work", _amount(cycles), _state.flatten(then)))
+        self._ask("work", _amount(cycles), _state.flatten(then))
 
     def rng(self, purpose: str = "") -> np.random.Generator:
         """A new stream, decided by the seed, the node, the purpose and the streams taken for it."""
@@ -123,7 +137,7 @@ class Context(Observation):
 
     def fact(self, fact: object) -> None:
         """Tells every invariant of `fact`. That takes no time and no bytes, and meets no fault."""
-        self._effects.append(("fact", 0, _state.flatten(fact)))
+        self._ask("fact", 0, _state.flatten(fact))
 
     def progress(self) -> None:
         """Says that the agents are getting on. The run stalls if no watched agent says so for long."""
@@ -135,12 +149,12 @@ class Context(Observation):
 
     def mark(self, label: str) -> None:
         """Marks this moment on the report's timeline."""
-        self._effects.append(("mark", 0, str(label)))
+        self._ask("mark", 0, str(label))
 
     def _tell_watch(self, effect: str) -> None:
         if not self._watched:
             raise RuntimeError(f"`{effect}` is for an agent whose class has `watched = True`")
-        self._effects.append((effect, 0, None))
+        self._ask(effect, 0, None)
 
 
 def _amount(number: float) -> float:

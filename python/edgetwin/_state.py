@@ -4,7 +4,10 @@ import io
 import pickle
 import sys
 import textwrap
+from types import FunctionType
 from typing import Any
+
+import cloudpickle
 
 from ._errors import Misuse
 
@@ -94,12 +97,16 @@ def _is_in_a_module(kind: type) -> bool:
     return kind.__module__ != "__main__" and getattr(module, kind.__name__, None) is kind
 
 
-class _Saver(pickle.Pickler):
+class _Saver(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
+        if isinstance(value, FunctionType):
+            return super().reducer_override(value)
         if not isinstance(value, type):
             return reduce_tensor(value)
-        if _is_in_a_module(value) or value.__module__ == "builtins":
+        if _is_in_a_module(value):
             return NotImplemented
+        if value.__module__ == "builtins":
+            return super().reducer_override(value)
         return _class, (remember(value),)
 
 
@@ -124,6 +131,13 @@ class _Flattener(_SetSorter):
     def __init__(self, out: io.BytesIO, protocol: int) -> None:
         super().__init__(out, protocol)
         self.fast = True
+
+    def reducer_override(self, value: Any) -> Any:
+        numpy = sys.modules.get("numpy")
+        if numpy and type(value) is numpy.ndarray and not value.flags.forc:
+            # A view with gaps has a longer pickle than the copy that a snapshot makes of it.
+            return value.copy().__reduce_ex__(PROTOCOL)
+        return super().reducer_override(value)
 
 
 class _Loader(pickle.Unpickler):

@@ -1,7 +1,10 @@
 """Whole agents and invariants in Python."""
 
+import enum
+import threading
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import keyboard
 import numpy as np
@@ -218,7 +221,7 @@ def test_an_agent_acts_out_a_byzantine_fault():
         (lambda _, cx: cx.work(float("nan"), 1), "finite"),
         (lambda _, cx: cx.record("mine.count"), "not among the class's `metrics`"),
         (lambda _, cx: cx.progress(), "watched = True"),
-        (lambda self, _: setattr(self, "rule", lambda: 0), r"Wrong\.rule` is saved state"),
+        (lambda self, _: setattr(self, "lock", threading.Lock()), r"Wrong\.lock` is saved state"),
     ],
 )
 def test_a_mistake_fails_the_run_at_its_agent(start, says):
@@ -242,16 +245,23 @@ def test_a_wrong_section_is_refused(scenario, says):
 
 
 def test_a_notebooks_agents_resume_in_another_process_to_the_same_bytes(command):
+    class Mood(enum.Enum):
+        SURE = 1
+
+    class Source(NamedTuple):
+        mood: Mood
+
     @dataclass
     class Rumour:
         values: np.ndarray
         heard_by: set
+        source: Source
 
     class Teller(edgetwin.Agent):
         metrics = {"rumour.total": "last"}
 
         def start(self, cx):
-            self.rumour = Rumour(cx.rng().random(3), {cx.me})
+            self.rumour = Rumour(cx.rng().random(3), {cx.me}, Source(Mood.SURE))
             cx.send("edge.0", self.rumour)
 
         def handle(self, message, cx):
@@ -265,7 +275,7 @@ def test_a_notebooks_agents_resume_in_another_process_to_the_same_bytes(command)
 
     class Relay(edgetwin.Agent):
         def handle(self, message, cx):
-            assert isinstance(message, Rumour)
+            assert isinstance(message, Rumour) and message.source.mood is Mood.SURE
             cx.send(cx.rng().choice(cx.devices), message)
 
     agents = {"devices": Teller, "edges": Relay}
@@ -298,3 +308,16 @@ def test_agents_share_a_radio_and_a_clock_with_a_federation():
     )
     assert beside.metrics["sink.reports"] == 4
     assert beside.metrics["devices.send_energy_j"] > alone.metrics["devices.send_energy_j"]
+
+
+def test_a_context_is_good_for_one_event():
+    class Keeper(edgetwin.Agent):
+        def start(self, cx):
+            self.cx = cx
+            cx.after(1, "later")
+
+        def handle(self, message, cx):
+            self.cx.send(cx.me, "lost")
+
+    with pytest.raises(edgetwin.RunError, match="for an earlier event"):
+        run({"devices": Keeper})

@@ -1,5 +1,7 @@
 """Selectors and aggregators in Python."""
 
+import threading
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -202,7 +204,7 @@ def test_an_exception_has_its_traceback_the_agent_and_the_time():
         (
             edgetwin.Selector,
             "observe",
-            lambda s, _: setattr(s, "f", lambda: 0),
+            lambda s, _: setattr(s, "f", threading.Lock()),
             r"Wrong\.f` is saved",
         ),
         (edgetwin.Aggregator, "aggregate", lambda *_: None, "must be a dict"),
@@ -224,7 +226,7 @@ def test_a_strategy_from_a_notebook_resumes_in_another_process_to_the_same_bytes
 
     class Worst(edgetwin.Selector):
         def __init__(self):
-            self.seen = Seen({}, set())
+            self.seen = Seen(defaultdict(lambda: np.inf), set())
 
         def observe(self, update):
             assert isinstance(self.seen, Seen)
@@ -235,7 +237,7 @@ def test_a_strategy_from_a_notebook_resumes_in_another_process_to_the_same_bytes
             if self.server.version == 3:
                 keyboard.press_if_armed()
             some = rng.choice(available, 2 * count, replace=False).tolist()
-            return sorted(some, key=lambda device: -self.seen.losses.get(device, 9))[:count]
+            return sorted(some, key=lambda device: -self.seen.losses[device])[:count]
 
     long = {"stop.rounds": 20}
     whole = run(long, selector=Worst, aggregator=Momentum, threads=1)
