@@ -46,15 +46,12 @@ pub fn build(stage: &mut Stage) -> Result<(), Problem> {
     cast_monitors(&setup, stage);
 
     let setup = stage.cast.fix(setup);
-    let for_devices = setup.clone();
-    stage.cast.add(fleet.devices, move |_| Device::new(for_devices.clone()));
-    let for_edges = setup.clone();
-    stage.cast.add(fleet.edges, move |_| EdgeServer::new(for_edges.clone()));
-    let for_cloud = setup.clone();
-    stage.cast.add(cloud, move |_| Cloud::new(for_cloud.clone()));
+    let checks_in = setup.check_in.is_some();
+    stage.add_agents(fleet.devices, &setup, move |setup| Device::new(setup, checks_in));
+    stage.add_agents(fleet.edges, &setup, EdgeServer::new);
+    stage.add_agents(cloud, &setup, Cloud::new);
     if let Some(colluder) = stage.cast.roster().group("colluder") {
-        let for_colluder = setup.clone();
-        stage.cast.add(colluder, move |_| Colluder::new(for_colluder.clone()));
+        stage.add_agents(colluder, &setup, Colluder::new);
     }
     let terrain = stage.get();
     stage.on_finish(move |simulation, results| {
@@ -82,17 +79,14 @@ impl Census {
         let settings: &Settings = stage.settings();
         let task = Task::of(stage)?;
         let devices = Fleet::of(stage).devices.count();
-        let mut eligible = DeviceSet::default();
         let mut samples = 0;
         let mut most_rows = 0;
-        for device in 0..devices {
+        let eligible = DeviceSet::filtered(devices, |device| {
             let rows = task.shares.count(device);
             samples += rows as u64;
             most_rows = most_rows.max(rows);
-            if rows > 0 {
-                eligible.insert(device as u32);
-            }
-        }
+            rows > 0
+        });
         if let Some(wanted) = settings.participants.filter(|&wanted| wanted > devices) {
             let cause = format!("{wanted} participants are more than the {devices} devices");
             let help = "lower it, or raise devices.count";
@@ -103,6 +97,7 @@ impl Census {
             participants: settings.participants.unwrap_or(devices).min(eligible.len()),
             samples,
             parameters: task.model.parameter_count(),
+            buffers: task.model.buffer_count(),
             task,
             options: settings.options.clone(),
             known_options: Default::default(),

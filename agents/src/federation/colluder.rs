@@ -9,7 +9,6 @@ use edgetwin_runtime::{Agent, Context, Deferred, Fixed, Job, Stream};
 use serde::{Deserialize, Serialize};
 
 use super::messages::{Ticket, ToDevice};
-use super::methods::strength;
 use super::setup::Setup;
 use super::training::LocalTraining;
 use crate::scenario::Poison;
@@ -116,7 +115,12 @@ impl Job for Forgery {
         let honest: Vec<_> = self.honest.iter().map(|work| work.get().update.unpacked()).collect();
         let honest: Vec<&[f32]> = honest.iter().map(|delta| &delta[..]).collect();
         let mut delta = vec![0.0; self.length];
-        self.poison.attack.forge(strength(self.poison), &mut delta, &honest, &mut self.rng.clone());
+        self.poison.attack.forge(
+            self.poison.strength(),
+            &mut delta,
+            &honest,
+            &mut self.rng.clone(),
+        );
         delta
     }
 }

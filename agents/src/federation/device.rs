@@ -25,6 +25,8 @@ pub struct Device {
     phase: Phase,
     /// How many edge servers past its home it checks in with. It moves on when nothing comes of one.
     detour: u32,
+    /// The setup knows too, but a million devices start faster if they need not look.
+    checks_in: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,7 +48,7 @@ impl Agent for Device {
     type Disk = Disk;
 
     fn start(&mut self, cx: &mut Context<Self>) {
-        if self.setup.check_in.is_none() || !self.setup.eligible.contains(cx.index() as u32) {
+        if !self.checks_in || !self.setup.eligible.contains(cx.index() as u32) {
             return;
         }
         let leaves = self.setup.availability.leaves_at(cx.index(), cx.now());
@@ -89,8 +91,8 @@ impl Agent for Device {
 }
 
 impl Device {
-    pub fn new(setup: Fixed<Setup>) -> Self {
-        Device { setup, latest: 0, phase: Phase::Idle, detour: 0 }
+    pub fn new(setup: Fixed<Setup>, checks_in: bool) -> Self {
+        Device { setup, latest: 0, phase: Phase::Idle, detour: 0, checks_in }
     }
 
     fn check_in(&self, cx: &mut Context<Self>) {

@@ -11,7 +11,7 @@ use super::setup::Setup;
 use super::strategy::{Fate, Outcome, Sum, Term, Update};
 
 /// What a server needs of its newest model to screen and discount updates.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Yardstick {
     version: u64,
     norm: f32,
@@ -20,6 +20,10 @@ pub struct Yardstick {
 impl Yardstick {
     pub fn of(model: &Global) -> Self {
         Yardstick { version: model.version, norm: vector::norm(&model.parameters) }
+    }
+
+    pub fn is_finite(self) -> bool {
+        self.norm.is_finite()
     }
 }
 

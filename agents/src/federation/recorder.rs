@@ -7,13 +7,11 @@ use edgetwin_runtime::{AgentId, Monitor, Time, Violation};
 use serde::{Deserialize, Serialize};
 
 use super::facts::Fact;
-use super::messages::Ticket;
 use super::strategy::{Fate, Outcome};
 
 /// One update that was asked for.
 #[derive(Serialize, Deserialize)]
 pub struct Row {
-    ticket: Ticket,
     pub device: u32,
     pub version: u64,
     pub asked: Time,
@@ -25,6 +23,8 @@ pub struct Row {
 pub struct Recorder {
     /// In order of ticket, then of device. `None` if there would be more than `most_rows`.
     pub rows: Option<Vec<Row>>,
+    /// Where each ticket's rows end, by its number. No request has ticket 0.
+    ends: Vec<usize>,
     most_rows: usize,
     /// The applied updates of each device. Empty if no table or figure needs them.
     pub updates: Vec<u32>,
@@ -38,14 +38,21 @@ impl Recorder {
     /// It keeps `most_rows` rows or none, and counts the updates of `devices` devices.
     pub fn new(most_rows: usize, devices: usize) -> Self {
         let rows = (most_rows > 0).then(Vec::new);
-        Recorder { rows, most_rows, updates: vec![0; devices], ..Recorder::default() }
+        Recorder {
+            rows,
+            ends: vec![0],
+            most_rows,
+            updates: vec![0; devices],
+            ..Recorder::default()
+        }
     }
 
     fn settle(&mut self, outcomes: &[Outcome]) {
         let Some(rows) = &mut self.rows else { return };
         for outcome in outcomes {
-            let key = (outcome.ticket, outcome.device);
-            let Ok(place) = rows.binary_search_by_key(&key, |row| (row.ticket, row.device)) else {
+            let ticket = outcome.ticket as usize;
+            let rows = &mut rows[self.ends[ticket - 1]..self.ends[ticket]];
+            let Ok(place) = rows.binary_search_by_key(&outcome.device, |row| row.device) else {
                 continue;
             };
             // The cloud may give up on an update that an edge server holds, and get it after all.
@@ -64,8 +71,14 @@ impl Monitor for Recorder {
         match fact {
             &Fact::Asked { ticket, version, ref devices } => {
                 self.rows.take_if(|rows| rows.len() + devices.len() > self.most_rows);
-                let row = |&device| Row { ticket, device, version, asked: at, outcome: None };
-                self.rows.iter_mut().for_each(|rows| rows.extend(devices.iter().map(row)));
+                let Some(rows) = &mut self.rows else { return Ok(()) };
+                rows.extend(devices.iter().map(|&device| Row {
+                    device,
+                    version,
+                    asked: at,
+                    outcome: None,
+                }));
+                self.ends.resize(ticket as usize + 1, rows.len());
             }
             Fact::Dropped(outcomes) => self.settle(outcomes),
             Fact::Applied(_, outcomes) => {

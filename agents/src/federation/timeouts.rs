@@ -1,6 +1,6 @@
 //! How long the servers wait, unless the scenario says.
 
-use edgetwin_runtime::{Link, Time};
+use edgetwin_runtime::Time;
 
 use super::setup::Setup;
 use super::strategy::Tier;
@@ -8,12 +8,7 @@ use super::strategy::Tier;
 /// The deadline for a device, and the time that the cloud allows an edge server on top of it.
 pub fn of(setup: &Setup, most_rows: usize) -> (Time, Time) {
     let fleet = &setup.fleet;
-    let fixed = Link {
-        up_bps: fleet.device.uplink.least.get(),
-        down_bps: fleet.device.downlink.least.get(),
-        ..Link::with_latency(fleet.device.latency.most.time())
-    };
-    let link = setup.worst_link.unwrap_or(fixed);
+    let link = setup.worst_link.unwrap_or(fleet.slowest_link());
     // A method that sends more than a model up usually sends as much down.
     let bits = 8.0 * setup.usual_update_bytes().max(setup.task.model_bytes() as f64);
     let latency_s = fleet.edge.latency.most.get().max(fleet.cloud.latency.get());

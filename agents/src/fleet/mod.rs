@@ -153,6 +153,15 @@ impl Fleet {
         self.device.link(self.seed, index)
     }
 
+    /// The slowest fixed link that a device can draw.
+    pub(crate) fn slowest_link(&self) -> Link {
+        Link {
+            up_bps: self.device.uplink.least.get(),
+            down_bps: self.device.downlink.least.get(),
+            ..Link::with_latency(self.device.latency.most.time())
+        }
+    }
+
     /// The cloud's link.
     pub fn cloud_link(&self) -> Link {
         Link::with_latency(self.cloud.latency.time()).with_rate(self.cloud.bandwidth.get())

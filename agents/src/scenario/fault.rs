@@ -58,6 +58,13 @@ pub struct Poison {
     pub scale: Option<f64>,
 }
 
+impl Poison {
+    /// Its scale, or else its attack's usual one.
+    pub(crate) fn strength(self) -> f32 {
+        self.scale.map_or(self.attack.default_scale(), |scale| scale as f32)
+    }
+}
+
 /// How a Byzantine agent lies; the [misbehaviour](edgetwin_runtime::Scope::misbehaviour) of a `byzantine` fault.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -223,7 +230,7 @@ impl FaultSettings {
             Problem::new(key, format!("`{name}` cannot have a `{}` fault here", self.kind));
         Err(problem.help(match self.kind {
             _ if !able.is_empty() => format!("it can hit: {}", able.join(", ")),
-            FaultKind::Poison => "it needs a [federation] section".to_owned(),
+            FaultKind::Poison => "it needs a [federation] or [flower] section".to_owned(),
             FaultKind::Byzantine => "it needs a [ledger] section".to_owned(),
             _ => "it needs a [detection] section".to_owned(),
         }))

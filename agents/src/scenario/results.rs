@@ -151,7 +151,12 @@ impl Results {
     ///
     /// # Panics
     /// If a row does not have one cell for each column.
-    pub fn table(&mut self, path: &str, columns: &[&str], rows: Vec<Vec<Cell>>) {
+    pub fn table(
+        &mut self,
+        path: &str,
+        columns: &[&str],
+        rows: impl IntoIterator<Item = impl IntoIterator<Item = Cell>>,
+    ) {
         let mut sheet = Sheet::new(columns.iter().copied());
         rows.into_iter().for_each(|row| sheet.row([], row));
         self.file(path, sheet.text().into_bytes());

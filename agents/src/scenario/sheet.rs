@@ -1,7 +1,7 @@
 //! CSV that is safe to open in a spreadsheet.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::fmt::{self, Display, Write};
 
 /// One value of a [table](super::Results::table): a number, a text, or `None` for an empty cell.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,7 +41,7 @@ impl<T: Into<Cell>> From<Option<T>> for Cell {
     }
 }
 
-impl fmt::Display for Cell {
+impl Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.0 {
             None => Ok(()),
@@ -54,12 +54,16 @@ impl fmt::Display for Cell {
 }
 
 /// A CSV file in memory, none of whose cells a spreadsheet will take for a formula.
-pub struct Sheet(csv::Writer<Vec<u8>>);
+pub struct Sheet {
+    writer: csv::Writer<Vec<u8>>,
+    /// The text of the latest cell, whose room the next one uses.
+    cell: String,
+}
 
 impl Sheet {
     /// A sheet with these columns and no rows yet.
     pub fn new<'a>(columns: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut sheet = Sheet(csv::Writer::from_writer(Vec::new()));
+        let mut sheet = Sheet { writer: csv::Writer::from_writer(Vec::new()), cell: String::new() };
         sheet.row([], columns);
         sheet
     }
@@ -80,17 +84,23 @@ impl Sheet {
     pub fn row<'a>(
         &mut self,
         labels: impl IntoIterator<Item = &'a str>,
-        rest: impl IntoIterator<Item = impl ToString>,
+        rest: impl IntoIterator<Item = impl Display>,
     ) {
-        let labels = labels.into_iter().map(String::from);
-        let cells = labels.chain(rest.into_iter().map(|cell| cell.to_string()));
-        let cells = cells.map(|cell| Sheet::inert(&cell).into_owned());
-        self.0.write_record(cells).expect("a row has one cell for each column");
+        labels.into_iter().for_each(|label| self.add(label));
+        rest.into_iter().for_each(|cell| self.add(cell));
+        self.writer.write_record(None::<&str>).expect("a row has one cell for each column");
+    }
+
+    fn add(&mut self, cell: impl Display) {
+        self.cell.clear();
+        write!(self.cell, "{cell}").expect("a cell can be shown");
+        let text = Sheet::inert(&self.cell);
+        self.writer.write_field(text.as_bytes()).expect("writing to memory cannot fail");
     }
 
     /// The file.
     pub fn text(self) -> String {
-        let bytes = self.0.into_inner().expect("writing to memory cannot fail");
+        let bytes = self.writer.into_inner().expect("writing to memory cannot fail");
         String::from_utf8(bytes).expect("every cell is text")
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Cloud;
 use crate::federation::Global;
 use crate::federation::buffer::Buffer;
-use crate::federation::fold::{Fold, Folded, Yardstick};
+use crate::federation::fold::{Fold, Folded};
 use crate::federation::messages::Upload;
 use crate::federation::strategy::{Fate, Outcome, Tier};
 
@@ -98,7 +98,7 @@ impl Cloud {
         }
         uploads.sort_by_key(|upload| upload.receipt.device);
         let count = uploads.len();
-        let mut fold = Fold::new(Vec::new(), Yardstick::of(base), &setup);
+        let mut fold = Fold::new(Vec::new(), self.yardstick, &setup);
         uploads.into_iter().for_each(|upload| fold.push(upload, cx));
         self.gather_folded(&fold.run(), 1.0, count, cx);
     }
@@ -119,7 +119,7 @@ impl Cloud {
                 self.gathered.buffer.add(upload, version)
             } else {
                 let Gathered { folded, cycles, .. } = &mut self.gathered;
-                folded.add(&upload, Yardstick::of(cx.disk().model(&setup)), &setup);
+                folded.add(&upload, self.yardstick, &setup);
                 *cycles += setup.cycles_to_fold(1);
                 folded.outcomes.pop_if(|outcome| outcome.fate != Fate::Applied)
             };

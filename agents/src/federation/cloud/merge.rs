@@ -1,6 +1,5 @@
 //! How the cloud makes each model, and puts it into effect.
 
-use edgetwin_learn::nn::vector;
 use edgetwin_runtime::{Context, Shared};
 
 use super::gather::Gathered;
@@ -22,7 +21,7 @@ impl Cloud {
         let whole = self.gathered.buffer.take();
         let mut terms = Vec::new();
         if !whole.is_empty() {
-            terms = self.gathered.folded.add_whole(&whole, Yardstick::of(&model), &setup);
+            terms = self.gathered.folded.add_whole(&whole, self.yardstick, &setup);
             self.gathered.cycles += setup.cycles_to_fold(whole.len());
             self.drop_unusable(0, cx);
         }
@@ -57,7 +56,9 @@ impl Cloud {
             model.parameters.len(),
             "the aggregator gave a model of the wrong length"
         );
-        if !vector::norm(&parameters).is_finite() {
+        let next = Global { version: model.version + 1, parameters: Shared::new(parameters) };
+        self.yardstick = Yardstick::of(&next);
+        if !self.yardstick.is_finite() {
             cx.sync().has_overflowed = true;
             self.phase = Phase::Done;
             return cx.fact(Fact::Overflowed(outcomes));
@@ -65,7 +66,6 @@ impl Cloud {
         if setup.keeps_tickets {
             cx.sync().counted.extend(outcomes.iter().map(|one| (one.device, one.ticket)));
         }
-        let next = Global { version: model.version + 1, parameters: Shared::new(parameters) };
         cx.sync().next = Some((next, outcomes));
         self.phase = Phase::Merging;
         let ends = setup.fleet.cloud_cpu().run(cycles, cx);

@@ -17,6 +17,7 @@ use self::gather::{Arrival, Gathered};
 use self::requests::{Round, Single};
 use self::roster::Roster;
 use super::facts::Fact;
+use super::fold::Yardstick;
 use super::messages::{CloudTimer, Ticket, ToCloud};
 use super::metrics::{MISSED, REJECTED, SUPERSEDED, UNUSED};
 use super::setup::Setup;
@@ -36,6 +37,8 @@ pub struct Cloud {
     /// What has come, and waits until the cloud is gathering.
     arrivals: VecDeque<Arrival>,
     gathered: Gathered,
+    /// That of the newest model, which is the one in effect whenever the cloud gathers.
+    yardstick: Yardstick,
     drought: Drought,
 }
 
@@ -71,6 +74,8 @@ impl Agent for Cloud {
         let setup = self.setup.clone();
         let present = if setup.check_in.is_some() { &cx.disk().present } else { &setup.eligible };
         self.roster.available = present.clone();
+        let next = cx.disk().next.as_ref().map(|(next, _)| next);
+        self.yardstick = Yardstick::of(next.unwrap_or(cx.disk().model(&setup)));
         self.tell_selector(News::Started, cx);
         self.announce(cx);
         if cx.disk().next.is_some() {
@@ -146,6 +151,7 @@ impl Cloud {
             open_rounds: 0,
             arrivals: VecDeque::new(),
             gathered: Gathered::default(),
+            yardstick: Yardstick::default(),
             drought: Drought::default(),
         }
     }

@@ -39,7 +39,7 @@ impl Trainer for Poisonable {
         };
         match forgery {
             Some(forgery) => update.delta.clone_from(forgery.get()),
-            None => poison.attack.forge(strength(*poison), &mut update.delta, &[], rng),
+            None => poison.attack.forge(poison.strength(), &mut update.delta, &[], rng),
         }
         update
     }
@@ -47,8 +47,4 @@ impl Trainer for Poisonable {
     fn template(&self, parameters: usize) -> Option<Update> {
         self.inner.template(parameters)
     }
-}
-
-pub fn strength(poison: Poison) -> f32 {
-    poison.scale.map_or(poison.attack.default_scale(), |scale| scale as f32)
 }

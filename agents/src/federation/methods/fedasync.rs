@@ -1,7 +1,6 @@
 //! FedAsync (Xie et al. 2019): each device's model is mixed into the global one as it arrives.
 
 use edgetwin_learn::aggregate::Discount;
-use edgetwin_learn::nn::vector;
 use edgetwin_runtime::Scope;
 
 use super::fedbuff::Buffered;
@@ -55,10 +54,12 @@ impl Aggregator for Mix {
     fn next(&self, _: &mut (), step: Step, _: &mut Scope) -> Vec<f32> {
         let Step { model, base, sum, .. } = step;
         let share = self.mixing * (sum.discounted_weight / sum.weight) as f32;
-        let mut next = model.to_vec();
-        vector::scale(&mut next, 1.0 - share);
-        vector::axpy(share, base, &mut next);
-        vector::axpy(self.mixing / sum.weight as f32, &sum.delta, &mut next);
+        let rate = self.mixing / sum.weight as f32;
+        let mut next = sum.delta;
+        next.resize(model.len(), 0.0);
+        for ((next, model), base) in next.iter_mut().zip(model).zip(base) {
+            *next = (1.0 - share) * model + share * base + rate * *next;
+        }
         next
     }
 

@@ -1,26 +1,30 @@
 //! FedAvg's step along the mean delta, by a server optimiser (Hsu et al. 2019; Reddi et al. 2021).
 
 use edgetwin_learn::aggregate::ServerOptimiser;
+use edgetwin_learn::nn::vector::axpy;
 use edgetwin_runtime::Scope;
 
 use crate::federation::Settings;
-use crate::federation::strategy::{Aggregator, AnySchedule, Contract, Guarantee, Step};
+use crate::federation::strategy::{Aggregator, AnySchedule, Contract, Experiment, Guarantee, Step};
 
-/// It holds the optimiser as it is before its first step.
-pub struct FedOpt(ServerOptimiser);
+pub struct FedOpt {
+    /// The optimiser as it is before its first step.
+    fresh: ServerOptimiser,
+    /// The entries that it moves. The running statistics after them follow the mean delta alone.
+    trained: usize,
+    damping: f32,
+}
 
 impl FedOpt {
-    pub fn new(settings: &Settings, schedule: &AnySchedule, participants: usize) -> Self {
+    pub fn new(settings: &Settings, schedule: &AnySchedule, experiment: &Experiment) -> Self {
         let kind = settings.server_optimiser;
-        let default_rate = kind.default_rate() * damping(schedule, participants);
-        let optimiser = ServerOptimiser::new(
-            kind,
-            settings.server_rate.map_or(default_rate, |rate| rate as f32),
-        );
-        FedOpt(match settings.server_momentum {
-            Some(momentum) => optimiser.with_momentum(momentum as f32),
-            None => optimiser,
-        })
+        let damping = damping(schedule, experiment.participants);
+        let rate = settings.server_rate.map_or(kind.default_rate() * damping, |rate| rate as f32);
+        let mut fresh = ServerOptimiser::new(kind, rate);
+        if let Some(momentum) = settings.server_momentum {
+            fresh = fresh.with_momentum(momentum as f32);
+        }
+        FedOpt { fresh, trained: experiment.parameters - experiment.buffers, damping }
     }
 }
 
@@ -39,7 +43,11 @@ impl Aggregator for FedOpt {
 
     fn next(&self, optimiser: &mut Self::State, step: Step, _: &mut Scope) -> Vec<f32> {
         let mut next = step.model.to_vec();
-        optimiser.get_or_insert_with(|| self.0.clone()).step(&mut next, &step.sum.into_mean());
+        let mut mean = step.sum.into_mean();
+        mean.resize(next.len(), 0.0);
+        let (weights, statistics) = next.split_at_mut(self.trained);
+        optimiser.get_or_insert_with(|| self.fresh.clone()).step(weights, &mean[..self.trained]);
+        axpy(self.damping, &mean[self.trained..], statistics);
         next
     }
 

@@ -16,7 +16,7 @@ mod sync;
 
 use std::sync::Arc;
 
-pub(super) use attack::{Plot, strength};
+pub(super) use attack::Plot;
 use edgetwin_learn::aggregate::{Bulyan, Krum, Median, MultiKrum, ServerKind, TrimmedMean};
 use lookup::{find, make_named};
 use privacy::NoiseAt;
@@ -84,7 +84,7 @@ pub(super) fn schedule(
             return Ok((fedasync::OneByOne::new(participants, discount).erased(), mix.erased()));
         }
     };
-    let aggregator = fedopt::FedOpt::new(settings, &schedule, participants).erased();
+    let aggregator = fedopt::FedOpt::new(settings, &schedule, experiment).erased();
     Ok((schedule, aggregator))
 }
 

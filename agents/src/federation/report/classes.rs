@@ -20,7 +20,7 @@ pub fn report(names: &[String], scores: &Evaluation, results: &mut Results) {
         return;
     }
     let rows = tested.iter().map(|&(name, accuracy)| vec![name.as_str().into(), accuracy.into()]);
-    results.table("classes.csv", &["class", "accuracy"], rows.collect());
+    results.table("classes.csv", &["class", "accuracy"], rows);
     let all = tested.len();
     if all > SHOWN {
         tested.sort_by(|a, b| a.1.total_cmp(&b.1));

@@ -135,7 +135,6 @@ pub fn table(
         }
         row
     });
-    let rows = rows.collect();
     results.table("devices.csv", &columns, rows);
 }
 

@@ -12,12 +12,12 @@ const COLUMNS: [&str; 9] =
 /// Writes `updates.csv`.
 pub fn table(recorder: &Recorder, results: &mut Results) {
     match &recorder.rows {
-        Some(rows) => results.table("updates.csv", &COLUMNS, rows.iter().map(cells).collect()),
+        Some(rows) => results.table("updates.csv", &COLUMNS, rows.iter().map(cells)),
         None => left_out("updates.csv", results),
     }
 }
 
-fn cells(row: &Row) -> Vec<Cell> {
+fn cells(row: &Row) -> [Cell; COLUMNS.len()] {
     let came = row.outcome.as_ref().filter(|outcome| outcome.fate != Fate::Missed);
     let word = match row.outcome.as_ref().map(|outcome| outcome.fate) {
         Some(Fate::Applied) => "applied",
@@ -29,7 +29,7 @@ fn cells(row: &Row) -> Vec<Cell> {
         Some(Fate::Superseded) => "superseded",
         None => "unsettled",
     };
-    vec![
+    [
         row.device.into(),
         (row.version + 1).into(),
         row.asked.secs().into(),

@@ -18,6 +18,18 @@ pub struct DeviceSet {
 }
 
 impl DeviceSet {
+    /// Those of the first `count` devices that `has` accepts.
+    pub(crate) fn filtered(count: usize, mut has: impl FnMut(usize) -> bool) -> Self {
+        let mut words = vec![0_u64; count.div_ceil(DEVICES_IN_A_BLOCK) * WORDS_IN_A_BLOCK];
+        for (word, first) in words.iter_mut().zip((0..count).step_by(64)) {
+            let devices = first..count.min(first + 64);
+            *word = devices.fold(0, |word, device| word | u64::from(has(device)) << (device % 64));
+        }
+        let members = |block: &[u64]| block.iter().map(|word| word.count_ones()).sum();
+        let blocks: Vec<u32> = words.chunks(WORDS_IN_A_BLOCK).map(members).collect();
+        DeviceSet { len: blocks.iter().sum::<u32>() as usize, words, blocks }
+    }
+
     /// How many devices it has.
     pub fn len(&self) -> usize {
         self.len

@@ -23,6 +23,8 @@ pub struct Experiment {
     pub samples: u64,
     /// The length of the model's parameter vector.
     pub parameters: usize,
+    /// How many of its last entries are running statistics, which no optimiser should move.
+    pub buffers: usize,
     pub(crate) task: Task,
     pub(crate) options: BTreeMap<String, f64>,
     /// The options that some strategy has asked for.
