@@ -3,7 +3,7 @@
 //! It casts its agents through [`scenario`], puts them on the [`fleet`], commits to the [`ledger`],
 //! trains with [`a3c`] or the [`federation`], and draws a [`figure`].
 
-pub use edgetwin_agents::{a3c, federation, figure, fleet, ledger, python};
+pub use edgetwin_agents::{a3c, federation, figure, fleet, flower, ledger, python};
 
 /// How a family of your own joins a run.
 ///
@@ -12,8 +12,8 @@ pub use edgetwin_agents::{a3c, federation, figure, fleet, ledger, python};
 /// files to the [`Results`](scenario::Results).
 pub mod scenario {
     pub use edgetwin_agents::scenario::{
-        Attack, Behaviour, BuiltRun, Cell, Contents, Family, FaultKind, FaultSettings, Header,
-        Importer, Intrusion, MemoryNeed, Poison, Problem, PythonName, Results, Scenario, Section,
-        Settings, Stage, Tolerance, quantity, tidy_key,
+        Attack, Behaviour, BuiltRun, Cell, Contents, EXCEPTION, Family, FaultKind, FaultSettings,
+        Header, Importer, Intrusion, MemoryNeed, Poison, Problem, PythonName, Results, Scenario,
+        Section, Settings, Stage, Tolerance, quantity, tidy_key,
     };
 }

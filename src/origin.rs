@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use blake3::{Hash, Hasher};
+use edgetwin_agents::flower::Project;
+use edgetwin_agents::scenario::PythonName;
 use edgetwin_learn::data::{Known, cache_folder};
 
 use crate::{Error, host};
@@ -73,7 +75,15 @@ impl Origin {
                 if let Ok(name) = text.parse()
                     && !Path::new(text).exists() =>
             {
-                host::sources(&name).iter().for_each(|path| note(path, &mut self.named));
+                self.note_object(&name);
+            }
+            // An app may write its own results into its folder, so only its code counts.
+            toml::Value::String(text)
+                if Path::new(text).is_absolute()
+                    && let Ok(app) = Project::read(Path::new(text)) =>
+            {
+                note(&app.folder.join(Project::FILE), &mut self.named);
+                app.components().for_each(|name| self.note_object(&name));
             }
             toml::Value::String(text) if Path::new(text).is_absolute() => {
                 note(Path::new(text), &mut self.named);
@@ -85,6 +95,10 @@ impl Origin {
             }
             _ => {}
         }
+    }
+
+    fn note_object(&mut self, name: &PythonName) {
+        host::sources(name).iter().for_each(|path| note(path, &mut self.named));
     }
 }
 

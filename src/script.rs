@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use edgetwin_agents::flower::Project;
 use edgetwin_agents::scenario::{Problem, Registry, Scenario, closest, tidy_key};
 use toml::de::{DeTable, DeValue};
 
@@ -46,8 +47,8 @@ impl Script {
 }
 
 impl Edgetwin {
-    /// Loads a scenario file or a built-in scenario, and applies each `KEY=VALUE` of `overrides`.
-    /// A value is TOML, and anything else is text.
+    /// Loads a scenario file, a built-in scenario or a Flower app's folder, and applies each
+    /// `KEY=VALUE` of `overrides`. A value is TOML, and anything else is text.
     pub fn load(
         &self,
         scenario: impl AsRef<Path>,
@@ -56,7 +57,11 @@ impl Edgetwin {
         let path = scenario.as_ref();
         let origin = path.to_string_lossy().into_owned();
         let built_in = self.built_in(&origin);
-        let (name, folder, text) = if path.is_file() || (built_in.is_err() && path.exists()) {
+        let (name, folder, text) = if path.join(Project::FILE).is_file() {
+            let whole = path.canonicalize().map_err(Error::reading(path))?;
+            let name = whole.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            (name.into(), path, "flower.app = \".\"\n".to_owned())
+        } else if path.is_file() || (built_in.is_err() && path.exists()) {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
             (name, path.parent().unwrap_or(Path::new("")), read_text(path)?)
         } else {

@@ -13,6 +13,7 @@ mod detection;
 pub mod federation;
 pub mod figure;
 pub mod fleet;
+pub mod flower;
 pub mod ledger;
 mod phold;
 pub mod python;
@@ -24,12 +25,14 @@ pub mod scenario;
 /// one has [provided](scenario::Stage::provide), and the ledger comes last because it serves the rest.
 const FAMILIES: &[scenario::Family] = &[
     federation::task::FAMILY,
+    flower::PROJECT,
     fleet::FAMILY,
     radio::FAMILY,
     d2d::FAMILY,
     detection::FAMILY,
     allocation::FAMILY,
     federation::FAMILY,
+    flower::FAMILY,
     a3c::FAMILY,
     robots::FAMILY,
     access::FAMILY,

@@ -110,7 +110,8 @@ impl<'a> Run<'a> {
     }
 
     /// Runs until the end or an interrupt, taking snapshots on the way.
-    fn perform(mut self, mut snapshots: Option<&mut Snapshots>) -> Outcome {
+    fn perform(mut self, snapshots: Option<&mut Snapshots>) -> Outcome {
+        let mut snapshots = snapshots.filter(|_| self.built.takes_snapshots);
         let start = Instant::now();
         let halt = loop {
             let halt = self.run_until(snapshots.as_ref().map(|snapshots| snapshots.due()));

@@ -122,6 +122,7 @@ impl Outcome {
         declared: Vec<Metric>,
     ) -> Self {
         let Results { metrics, figures, files, warnings, .. } = results;
+        let declared = Metric::expand(&declared, &metrics.values().map(|(name, _)| name).collect());
         let tally = simulation.tally();
         let faults =
             scenario.header.faults.iter().enumerate().map(|(number, fault)| FaultSummary {

@@ -1,7 +1,7 @@
 //! What an ended run's figures do not show by themselves.
 
 use edgetwin_agents::scenario::Family;
-use edgetwin_runtime::{Fold, Metric, Metrics};
+use edgetwin_runtime::{Condition, Fold, Metric, Metrics};
 
 use super::Run;
 
@@ -15,6 +15,7 @@ impl Run<'_> {
         for (name, value) in metrics.values().filter(|(_, value)| !value.is_finite()) {
             warnings.push(format!("`{name}` is {value}, so the summary and any mean leave it out"));
         }
+        warnings.extend(self.unheard_condition(metrics));
         let tally = self.simulation.tally();
         if tally.dropped > 0 {
             let dropped = tally.dropped;
@@ -31,12 +32,24 @@ impl Run<'_> {
         warnings
     }
 
+    /// A pattern lets any name into `stop.when`, so a misspelt one shows only now.
+    fn unheard_condition(&self, metrics: &Metrics) -> Option<String> {
+        let name = self.scenario.header.stop.when.as_ref()?.parse::<Condition>().ok()?.metric;
+        let pattern = self.declared.iter().find(|metric| metric.wildcard_in(&name).is_some())?;
+        let names = metrics.values().map(|(name, _)| name);
+        let alike: Vec<_> = names.filter(|name| pattern.wildcard_in(name).is_some()).collect();
+        let had = if alike.is_empty() { "none like it".to_owned() } else { alike.join(", ") };
+        let warning = format!("`{name}` of stop.when was never measured; the run has {had}");
+        metrics.get(&name).is_none().then_some(warning)
+    }
+
     /// Names the results that a family lacks because the run ended before its work was done.
     fn missing_results(&self, family: &Family, metrics: &Metrics) -> Option<String> {
         let is_missing = |metric: &&Metric| metrics.get(metric.name).is_none();
         let measures =
             |metric: &&Metric| metric.headline && matches!(metric.fold, Fold::Last | Fold::Mean);
-        let headlines = || family.metrics.iter().filter(measures);
+        let is_single = |metric: &&Metric| !metric.name.ends_with('*');
+        let headlines = || family.metrics.iter().filter(measures).filter(is_single);
         let missing: Vec<_> =
             headlines().filter(is_missing).map(|metric| format!("`{}`", metric.name)).collect();
         let name = family.name;

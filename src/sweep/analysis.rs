@@ -41,17 +41,17 @@ impl<'a> Analysis<'a> {
     pub fn new(setup: &'a Setup, records: Vec<Record>) -> Self {
         let mut shown = setup.chosen.clone();
         if shown.is_empty() {
-            let measured =
-                |metric: &&Metric| records.iter().any(|run| run.metrics.contains_key(metric.name));
-            let headlines = setup.metrics.iter().filter(|metric| metric.headline).filter(measured);
-            let names = headline_order(headlines).into_iter().take(MOST_HEADLINES);
-            shown.extend(
-                names.filter_map(|name| setup.metrics.iter().find(|metric| metric.name == name)),
-            );
+            let names = names_in(&records);
+            let metrics = Metric::expand(&setup.metrics, &names);
+            let measured = |metric: &&Metric| names.contains(metric.name);
+            let headlines = metrics.iter().filter(|metric| metric.headline).filter(measured);
+            let order = headline_order(headlines).into_iter().take(MOST_HEADLINES);
+            shown
+                .extend(order.filter_map(|name| metrics.iter().find(|metric| metric.name == name)));
             if let Some(target) = &setup.target {
                 let is_target = |metric: &&Metric| metric.name == target.metric;
                 if !shown.iter().any(|metric| is_target(&metric)) {
-                    shown.extend(setup.metrics.iter().filter(measured).find(is_target));
+                    shown.extend(metrics.iter().filter(measured).find(is_target));
                 }
                 shown.push(TIME_TO_TARGET);
                 shown.extend(Some(&ENERGY_TO_TARGET).filter(measured));
@@ -77,7 +77,7 @@ impl<'a> Analysis<'a> {
 
     /// The name of every metric that any run has.
     pub fn measured(&self) -> BTreeSet<&str> {
-        self.records.iter().flat_map(|record| record.metrics.keys()).map(String::as_str).collect()
+        names_in(&self.records)
     }
 
     fn values(&self, setting: usize, metric: &str) -> Vec<f64> {
@@ -167,4 +167,8 @@ impl<'a> Analysis<'a> {
             format!("{count} of {all} runs did not complete; runs.csv has each reason{reasons}")
         })
     }
+}
+
+fn names_in(records: &[Record]) -> BTreeSet<&str> {
+    records.iter().flat_map(|record| record.metrics.keys()).map(String::as_str).collect()
 }

@@ -140,7 +140,7 @@ fn target(text: &str, metrics: &[Metric]) -> Result<Condition, Error> {
 
 fn find(option: &str, name: &str, metrics: &[Metric]) -> Result<Metric, Error> {
     let found = metrics.iter().find(|metric| metric.name.eq_ignore_ascii_case(name.trim()));
-    found.copied().ok_or_else(|| {
+    found.copied().or_else(|| Metric::find(metrics, &name.trim().to_lowercase())).ok_or_else(|| {
         let problem = Problem::new(option, format!("this sweep has no metric `{name}`"));
         Error::input(problem.suggest(name, metrics.iter().map(|metric| metric.name)))
     })

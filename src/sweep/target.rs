@@ -5,7 +5,6 @@ use edgetwin_runtime::{Condition, Metrics};
 
 use super::record::{ENERGY_TO_TARGET, Record, TIME_TO_TARGET};
 
-const ENERGY: &str = "federation.energy_j";
 /// The first release did not count rows, but it thinned no curve to fewer points than this.
 const FEWEST_THINNED: usize = 95;
 
@@ -17,8 +16,14 @@ impl Record {
         let curve =
             |name| logged.series(name).map(|row| (row.at.secs(), row.value)).collect::<Vec<_>>();
         if let Some(goal) = target {
-            self.reach(goal, &curve(&goal.metric), &curve(ENERGY));
+            self.reach(goal, &curve(&goal.metric), &curve(self.energy()));
         }
+    }
+
+    /// The metric under which the run logged its devices' energy as it learned.
+    fn energy(&self) -> &'static str {
+        const OF_AN_APP: &str = "flower.energy_j";
+        if self.metrics.contains_key(OF_AN_APP) { OF_AN_APP } else { "federation.energy_j" }
     }
 
     /// Adds when `goal` first holds along its metric's `curve`, and the `energy` used by then.
@@ -35,7 +40,7 @@ impl Record {
         self.metrics.remove(ENERGY_TO_TARGET.name);
         let Some(goal) = target else { return Ok(()) };
         let curve = self.whole_curve(&goal.metric).ok_or(&*goal.metric)?;
-        let energy = self.whole_curve(ENERGY).ok_or(ENERGY)?;
+        let energy = self.whole_curve(self.energy()).ok_or(self.energy())?;
         self.reach(goal, &curve, &energy);
         Ok(())
     }

@@ -37,6 +37,8 @@ pub struct BuiltRun {
     pub diagnoses: Vec<Diagnosis>,
     /// Roughly how much memory the run needs.
     pub memory_bytes: f64,
+    /// Whether its state can be stored.
+    pub takes_snapshots: bool,
     /// The events to trace.
     pub trace: Option<TraceFilter>,
 }
@@ -68,6 +70,7 @@ impl Stage<'_> {
             goals: self.goals,
             self_ending: self.self_ending,
             diagnoses: self.diagnoses,
+            takes_snapshots: self.takes_snapshots,
         })
     }
 

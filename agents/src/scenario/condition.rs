@@ -14,7 +14,7 @@ impl Stage<'_> {
     fn parse_condition(&self, text: &str, key: &str) -> Result<(Condition, Metric), Problem> {
         let condition: Condition = text.parse().map_err(|error| Problem::new(key, error))?;
         let known = self.cast.metrics();
-        let Some(&metric) = known.iter().find(|metric| metric.name == condition.metric) else {
+        let Some(metric) = Metric::find(known, &condition.metric) else {
             let problem =
                 Problem::new(key, format!("this scenario has no metric `{}`", condition.metric));
             return Err(problem.suggest(&condition.metric, known.iter().map(|metric| metric.name)));

@@ -31,7 +31,8 @@ pub use header::{Header, Hosts, NetworkSettings, RuntimeSettings, StopSettings, 
 pub use memory::{MemoryLimit, MemoryNeed};
 pub(crate) use problem::check_ranges;
 pub use problem::{Problem, closest};
-pub use python::{Importer, PythonName};
+pub(crate) use python::how_to_install;
+pub use python::{EXCEPTION, Importer, PythonName};
 pub use registry::Registry;
 pub use resolved::Scenario;
 use results::Finisher;

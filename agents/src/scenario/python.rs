@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Problem, Stage};
 
+/// The cause of a run that a user's exception has failed.
+pub const EXCEPTION: &str = "a Python exception";
+
 /// The ending of a file in which the Python package keeps an object that it was given.
 const HANDED_OVER: &str = ".pickle";
 
@@ -36,7 +39,7 @@ impl PythonName {
     }
 
     /// The same object, for a name that was written in `folder`.
-    pub(super) fn anchored(mut self, folder: &Path) -> Self {
+    pub(crate) fn anchored(mut self, folder: &Path) -> Self {
         let package = folder.join(self.source.split('.').next().unwrap_or_default());
         if is_file(&self.source) || package.is_dir() || package.with_extension("py").is_file() {
             let path = folder.join(&self.source);
@@ -120,16 +123,21 @@ impl<T> Importer<T> {
     }
 }
 
+/// The advice to a user of the plain binary, whose scenario needs the Python package with `extra`.
+pub(crate) fn how_to_install(extra: &str) -> String {
+    format!(
+        "run `pip install \".[{extra}]\"` in edgetwin's source folder, \
+         and use the `edgetwin` command that it installs"
+    )
+}
+
 impl Stage<'_> {
     /// The Python object that the setting `key` names, as a `T`. This runs the user's code.
     pub fn import<T: 'static>(&self, key: &str, name: &PythonName) -> Result<T, Problem> {
         let importer = self.extensions::<Importer<T>>().next().ok_or_else(|| {
             let cause =
                 format!("`{}` is a Python object, which this program cannot run", name.attribute);
-            Problem::new(key, cause).help(
-                "run `pip install \".[torch]\"` in edgetwin's source folder, \
-                 and use the `edgetwin` command that it installs",
-            )
+            Problem::new(key, cause).help(how_to_install("torch"))
         })?;
         (importer.0)(name, self).map_err(|cause| Problem::new(key, cause))
     }

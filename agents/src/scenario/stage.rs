@@ -47,6 +47,7 @@ pub struct Stage<'a> {
     /// Each metric that is not recorded during this run, with how to have it recorded.
     pub(super) unmeasured: Vec<(&'static str, &'static str)>,
     pub(super) memory_needs: Vec<MemoryNeed>,
+    pub(super) takes_snapshots: bool,
 }
 
 impl<'a> Stage<'a> {
@@ -77,6 +78,7 @@ impl<'a> Stage<'a> {
             diagnoses: Vec::new(),
             unmeasured: Vec::new(),
             memory_needs: Vec::new(),
+            takes_snapshots: true,
         }
     }
 
@@ -165,6 +167,11 @@ impl<'a> Stage<'a> {
     /// even when the federation has reached `stop.rounds` or `stop.updates`.
     pub fn ends_by_itself(&mut self, family: &'static str) {
         self.self_ending.push(family);
+    }
+
+    /// Says that an agent holds what cannot be stored, so that `resume` replays the run.
+    pub fn forgo_snapshots(&mut self) {
+        self.takes_snapshots = false;
     }
 
     /// Has `diagnose` add a line to the reason for a stall, on what no agent can know.

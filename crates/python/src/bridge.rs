@@ -1,15 +1,11 @@
 //! Calls from the engine's threads into Python.
 
-use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
-
+pub use edgetwin::agents::scenario::EXCEPTION;
 use edgetwin::agents::scenario::PythonName;
+pub use edgetwin::runtime::intern;
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-
-/// The cause of a run that a user's exception has failed.
-pub const EXCEPTION: &str = "a Python exception";
 
 /// Does `work` with the interpreter. An exception becomes its traceback, from the user's code on.
 pub fn call<R>(work: impl FnOnce(Python) -> PyResult<R>) -> Result<R, String> {
@@ -28,17 +24,6 @@ pub fn call<R>(work: impl FnOnce(Python) -> PyResult<R>) -> Result<R, String> {
 pub fn call_or_abort<R>(work: impl FnOnce(Python) -> PyResult<R>) -> R {
     // Unlike `panic!`, this prints nothing.
     call(work).unwrap_or_else(|traceback| std::panic::resume_unwind(Box::new(traceback)))
-}
-
-/// `text` for as long as the process lives, as the names of metrics and causes must be.
-pub fn intern(text: &str) -> &'static str {
-    static KEPT: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-    kept.get(text).copied().unwrap_or_else(|| {
-        let text = &*String::from(text).leak();
-        kept.insert(text);
-        text
-    })
 }
 
 /// The object of this name.

@@ -8,6 +8,7 @@ mod bridge;
 mod command;
 mod contract;
 mod extras;
+mod flower;
 mod gymnasium;
 mod layout;
 mod network;
@@ -35,6 +36,7 @@ fn edgetwin() -> Edgetwin {
         .with(Importer::new(selector::import))
         .with(Importer::new(aggregator::import))
         .with(Importer::new(gymnasium::import))
+        .with(flower::host())
         .with(Importer::<Casting>::new(|_, _| Ok(agents::cast)))
         .with(Importer::<NamedMethod>::new(|_, _| {
             Err("in Python, name a method's `federation.trainer` and `federation.aggregator`"

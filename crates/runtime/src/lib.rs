@@ -112,7 +112,7 @@ pub use harness::Harness;
 pub use job::{Deferred, Job};
 pub use layout::Roster;
 pub use link::{Hop, Link, RateCaps};
-pub use metric::{Fold, Metric, Metrics, Row};
+pub use metric::{Fold, Metric, Metrics, Row, intern};
 pub use monitor::{Findings, Monitor, Violation};
 pub use power::{Batteries, Supply};
 use prefetch::prefetch;

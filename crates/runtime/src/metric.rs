@@ -1,6 +1,7 @@
 //! Named measurements.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +23,8 @@ pub enum Fold {
 /// A measurement that agents record, declared as a constant.
 #[derive(Clone, Copy, Debug)]
 pub struct Metric {
-    /// Its name, as `family.what`, with any unit last: `ledger.commit_latency_s`.
+    /// Its name, as `family.what`, with any unit last: `ledger.commit_latency_s`. One that ends in
+    /// `*` is a pattern, which declares every name that begins as it does.
     pub name: &'static str,
     /// A sentence on what it measures.
     pub about: &'static str,
@@ -86,6 +88,43 @@ impl Metric {
     pub const fn headline(self) -> Self {
         Metric { headline: true, ..self }
     }
+
+    fn named(self, name: &str) -> Self {
+        Metric { name: intern(name), ..self }
+    }
+
+    /// What the `*` stands for in `name`, if this is a pattern that `name` fits.
+    pub fn wildcard_in<'a>(&self, name: &'a str) -> Option<&'a str> {
+        name.strip_prefix(self.name.strip_suffix('*')?)
+    }
+
+    /// The metric of this name among those that are `declared`, by itself or by a pattern.
+    pub fn find(declared: &[Metric], name: &str) -> Option<Metric> {
+        declared.iter().find(|metric| metric.name == name).copied().or_else(|| {
+            let pattern = declared.iter().find(|metric| metric.wildcard_in(name).is_some())?;
+            Some(pattern.named(name))
+        })
+    }
+
+    /// The `declared` metrics, with each pattern replaced by those of `names` that fit it.
+    pub fn expand(declared: &[Metric], names: &BTreeSet<&str>) -> Vec<Metric> {
+        let mut expanded = Vec::new();
+        for metric in declared {
+            let fitting = names.iter().filter(|name| metric.wildcard_in(name).is_some());
+            expanded.extend(fitting.map(|name| metric.named(name)));
+            expanded.extend(Some(metric).filter(|metric| !metric.name.ends_with('*')));
+        }
+        expanded
+    }
+}
+
+/// `text` for as long as the process lives, as the names of metrics and causes must be.
+pub fn intern(text: &str) -> &'static str {
+    static KEPT: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut kept = KEPT.lock().expect("nothing panics under this lock");
+    let text = kept.get(text).copied().unwrap_or_else(|| text.to_owned().leak());
+    kept.insert(text);
+    text
 }
 
 /// One logged record.

@@ -1,0 +1,1 @@
+"""An ordinary Flower app, which knows nothing of edgetwin."""

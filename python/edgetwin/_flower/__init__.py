@@ -1,0 +1,81 @@
+"""A Flower app's code, as the engine calls it. It runs in worker processes, which alone import Flower."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+from .._errors import Misuse
+from .._workers import Workers
+from . import jobs
+from .jobs import Launch, Project
+
+# edgetwin stands in for some of Flower's own parts, and has been checked against these releases.
+SUPPORTED = ("1.42",)
+
+
+class App:
+    """One app, for all the runs of a command."""
+
+    def __init__(self, folder: str, server: str, client: str) -> None:
+        _check_version()
+        self._project = Project(folder, server, client)
+        self._clients = Workers()
+        # Each of these has one process, as a server app must stay where it began.
+        self._servers = [Workers()]
+        self._idle = self._servers.copy()
+        try:
+            self.uses_pytorch = self._idle[0].call(None, jobs.inspect, self._project)
+        except BaseException:
+            self.close()
+            raise
+
+    def serve(self, launch: tuple[str, int, bool], seed: int, first_id: int) -> "Server":
+        """The server app, in a process that is its own until it is closed."""
+        try:
+            process = self._idle.pop()
+        except IndexError:
+            process = Workers()
+            self._servers.append(process)
+        process.call(None, jobs.serve, self._project, Launch(*launch), seed, first_id)
+        return Server(process, lambda: self._idle.append(process))
+
+    def call(self, launch: tuple[str, int, bool], *request: object) -> Any:
+        """What the client app makes of a message."""
+        return self._clients.call(None, jobs.call, self._project, Launch(*launch), *request)
+
+    def delta(self, sent: bytes, reply: bytes) -> Any:
+        """How far the arrays of a reply are from those that were sent, as one vector."""
+        return self._clients.call(None, jobs.delta, self._project, sent, reply)
+
+    def with_delta(self, sent: bytes, reply: bytes, delta: Any) -> bytes:
+        """The reply, with its arrays this far from those that were sent."""
+        return self._clients.call(None, jobs.with_delta, self._project, sent, reply, delta)
+
+    def close(self) -> None:
+        """Ends its processes."""
+        for workers in (self._clients, *self._servers):
+            workers.close()
+
+
+@dataclass
+class Server:
+    """A server app that has begun."""
+
+    process: Workers
+    close: Callable[[], None]
+
+    def ask(self, method: str, *arguments: object) -> Any:
+        """The result of one of the methods of its `server.Session`."""
+        return self.process.call(None, jobs.ask, method, *arguments)
+
+
+def _check_version() -> None:
+    wanted = f'pip install "flwr>={SUPPORTED[0]},<={SUPPORTED[-1]}.99"'
+    try:
+        version = metadata.version("flwr")
+    except metadata.PackageNotFoundError:
+        raise Misuse(f"Flower is not installed; run `{wanted}`") from None
+    if ".".join(version.split(".")[:2]) not in SUPPORTED:
+        releases = ", ".join(SUPPORTED)
+        raise Misuse(f"edgetwin runs Flower {releases}, but {version} is installed; run `{wanted}`")
