@@ -5,7 +5,7 @@ use edgetwin::agents::federation::{
     NamedSelector, Order, Outcome as Settled, Schedule, Selector, Standing, Step, Trainer, Update,
     Work,
 };
-use edgetwin::runtime::{Scope, Stream};
+use edgetwin::runtime::{Metric, Scope, Stream};
 use edgetwin::{Edgetwin, Outcome};
 
 use crate::{column, model, try_run_with};
@@ -54,8 +54,9 @@ impl Aggregator for Totalling {
         extras
     }
 
-    fn next(&self, total: &mut f64, step: Step, _: &mut Scope) -> Vec<f32> {
+    fn next(&self, total: &mut f64, step: Step, cx: &mut Scope) -> Vec<f32> {
         *total += step.sum.extras.scalar("count").unwrap() / step.sum.weight;
+        cx.record(Metric::last("method.total", ""), *total);
         vec![*total as f32; step.model.len()]
     }
 }
@@ -117,6 +118,18 @@ fn a_methods_state_survives_crashes_and_its_extras_travel_both_ways() {
     // The cloud loses the third round, which the devices have counted: half of 1 + 2 + 4 + 5.
     let outcome = attempt(&["federation.method=counting", &crash("cloud")]).unwrap();
     assert!((model(&outcome)[0] - 6.0).abs() < 1e-5, "{}", model(&outcome)[0]);
+}
+
+#[test]
+fn a_strategys_own_metric_can_stop_a_run() {
+    let outcome = attempt(&["federation.method=counting", "stop.when=method.total > 1"]).unwrap();
+    assert_eq!(outcome.metric("federation.rounds"), 2.0);
+}
+
+#[test]
+fn an_option_for_another_method_is_only_a_warning() {
+    let warnings = attempt(&["federation.options.padding=1"]).unwrap().summary.warnings;
+    assert_eq!(warnings, ["none of the run's strategies has the option `padding`"]);
 }
 
 #[test]

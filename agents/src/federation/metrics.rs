@@ -107,6 +107,7 @@ pub const ALL: &[Metric] = &[
     UNUSED,
     SUPERSEDED,
     EPSILON,
+    Metric::last("method.*", "Whatever a strategy of your own records under such a name."),
 ];
 
 const fn last_share(name: &'static str, about: &'static str) -> Metric {

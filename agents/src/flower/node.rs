@@ -48,7 +48,8 @@ impl Agent for Node {
             self.beat(cx);
         } else if self.setup.availability.leaves_at(cx.index(), Time::ZERO) > Time::ZERO {
             // It connected before the run began, so no fault of the network can hide it.
-            cx.nudge(self.setup.link, ToLink::Beat(cx.index() as u32), Time::ZERO);
+            let beat = ToLink::Beat(cx.index() as u32);
+            cx.nudge(self.setup.link, beat, Time::ZERO);
         }
         let phase: f64 = cx.rng("heartbeat").random();
         cx.after(self.setup.heartbeat * (BEATS_AFTER * phase), ToNode::Beat);

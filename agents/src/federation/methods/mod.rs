@@ -90,7 +90,7 @@ pub(super) fn schedule(
 
 /// Puts the scenario's strategies together, and refuses those that are unsound together.
 pub(super) fn assemble(
-    stage: &Stage,
+    stage: &mut Stage,
     mut experiment: Experiment,
     eligible: &DeviceSet,
 ) -> Result<Strategies, Problem> {
@@ -110,8 +110,8 @@ pub(super) fn assemble(
     let (trainer, edge_trainer) = assembly.trainers(own_trainer);
     let selector = assembly.selector(&aggregator, &schedule)?;
     assembly.contracts.check()?;
-    experiment.check_options()?;
     let contracts = assembly.contracts;
+    experiment.check_options()?.into_iter().for_each(|warning| stage.warn(warning));
     Ok(Strategies { selector, trainer, edge_trainer, aggregator, schedule, name, contracts })
 }
 

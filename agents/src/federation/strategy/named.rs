@@ -11,7 +11,7 @@ use super::{
     Aggregator, AnyAggregator, AnySchedule, AnySelector, AnyTrainer, Schedule, Selector, Trainer,
 };
 use crate::federation::task::Task;
-use crate::scenario::{Problem, tidy_key};
+use crate::scenario::{Problem, closest, tidy_key};
 
 /// What a strategy can know of the run as it is made.
 pub struct Experiment {
@@ -36,7 +36,7 @@ pub struct Experiment {
 
 impl Experiment {
     /// The number that the scenario gives as `federation.options.NAME`, or else `default`. An
-    /// option that no strategy asks for is refused.
+    /// option that no strategy asks for brings a warning, and is refused if it looks misspelt.
     pub fn option(&self, name: &str, default: f64) -> f64 {
         let name = tidy_key(name);
         let value = self.options.get(&name).copied();
@@ -78,15 +78,22 @@ impl Experiment {
         self.advice.expect("the schedule has been made")
     }
 
-    /// Refuses an option that no strategy has asked for.
-    pub(crate) fn check_options(&self) -> Result<(), Problem> {
+    /// Refuses a misspelt option, and gives a warning for each other that no strategy has asked
+    /// for. Those may be for another method of the same sweep.
+    pub(crate) fn check_options(&self) -> Result<Vec<String>, Problem> {
         let known = self.known_options.borrow();
-        let Some(name) = self.options.keys().find(|name| !known.contains(*name)) else {
-            return Ok(());
+        let unread = self.options.keys().filter(|name| !known.contains(*name));
+        let judge = |name: &String| {
+            let cause = format!("none of the run's strategies has the option `{name}`");
+            match closest(name, &Vec::from_iter(known.iter().map(String::as_str))) {
+                Some(close) if !self.options.contains_key(close) => {
+                    let problem = Problem::new(format!("federation.options.{name}"), cause);
+                    Err(problem.suggest(name, [close]))
+                }
+                _ => Ok(cause),
+            }
         };
-        let cause = format!("none of the run's strategies has the option `{name}`");
-        let problem = Problem::new(format!("federation.options.{name}"), cause);
-        Err(if known.is_empty() { problem } else { problem.suggest(name, known.iter()) })
+        unread.map(judge).collect()
     }
 }
 
