@@ -38,7 +38,9 @@ class Loop(Grid):
         self.contexts = {}
         for index in range(nodes):
             own: dict[str, Any] = {"partition-id": index, "num-partitions": nodes}
-            self.contexts[FIRST_NODE + index] = Context(1, FIRST_NODE + index, own, RecordDict(), config)
+            self.contexts[FIRST_NODE + index] = Context(
+                1, FIRST_NODE + index, own, RecordDict(), config
+            )
 
     def set_run(self, run: Run) -> None:
         raise NotImplementedError

@@ -9,9 +9,10 @@ import sys
 import time
 from pathlib import Path
 
-import edgetwin
 import numpy as np
 import pytest
+
+import edgetwin
 
 ROOT = Path(__file__).parents[2]
 APP = Path(__file__).with_name("flower_app")
@@ -168,7 +169,9 @@ def test_a_clients_exception_is_an_error_reply_that_leaves_its_context_alone():
     result = run("one_message", raises=1)
     assert series(result, "flower.server.code") == [2, 2]
     assert result.metrics["flower.query.calls"] == 0
-    assert re.search(r"2 of 3 messages.*device\.0.*KeyError", result.summary["warnings"][0], re.DOTALL)
+    assert re.search(
+        r"2 of 3 messages.*device\.0.*KeyError", result.summary["warnings"][0], re.DOTALL
+    )
     with pytest.raises(edgetwin.RunError, match="no such column"):
         run("pooled", raises=8)
 
@@ -179,7 +182,8 @@ def test_a_servers_exception_fails_the_run_with_its_traceback():
 
 
 @pytest.mark.parametrize(
-    ("server", "words"), [("waiting", "minimum required: 9"), ("legacy_waiting", "nodes to connect")]
+    ("server", "words"),
+    [("waiting", "minimum required: 9"), ("legacy_waiting", "nodes to connect")],
 )
 def test_a_server_that_waits_for_ever_is_a_stall_with_a_reason(server, words):
     result = run(server)

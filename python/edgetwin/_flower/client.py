@@ -23,10 +23,15 @@ def call(
     app = _load(name)
     header = wire.Header(*fields)
     node_id = wire.FIRST_NODE + header.device
-    node_config: dict[str, Any] = {PARTITION_ID_KEY: header.device, NUM_PARTITIONS_KEY: launch.nodes}
+    node_config: dict[str, Any] = {
+        PARTITION_ID_KEY: header.device,
+        NUM_PARTITIONS_KEY: launch.nodes,
+    }
     run_config = _parse(launch.config)
     context = Context(wire.RUN_ID, node_id, node_config, wire.records(state), dict(run_config))
-    message = wire.message(header, wire.records(content), SUPERLINK_NODE_ID, node_id, is_reply=False)
+    message = wire.message(
+        header, wire.records(content), SUPERLINK_NODE_ID, node_id, is_reply=False
+    )
     wire.become(node_id)
     clock.current = clock.Clock(header.created_ns)
     cost.begin(counting=launch.counts_layers)
@@ -40,7 +45,7 @@ def call(
         examples = wire.examples(body) if isinstance(body, RecordDict) else 0.0
         reply = wire.encode(body)
         state = wire.encode(context.state) if context.state else b""
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - Flower replies with it
         traceback = describe(error)
         reason = f"{type(error)}:<'{error}'>"
         reply = wire.encode(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, reason))

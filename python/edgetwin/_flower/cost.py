@@ -28,7 +28,9 @@ def begin(*, counting: bool) -> None:
 
 def values_in(content: bytes) -> int:
     """How many values the arrays of a message hold."""
-    arrays = (one for record in wire.records(content).array_records.values() for one in record.values())
+    arrays = (
+        one for record in wire.records(content).array_records.values() for one in record.values()
+    )
     return sum(one.numpy().size for one in arrays if one.stype == SType.NUMPY and one.data)
 
 

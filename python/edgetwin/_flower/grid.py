@@ -79,7 +79,9 @@ class VirtualGrid(Grid):
                 continue
             if id(message.content) not in places:
                 encoded = wire.encode(message.content)
-                places[id(message.content)] = self._contents.setdefault(encoded, len(self._contents))
+                places[id(message.content)] = self._contents.setdefault(
+                    encoded, len(self._contents)
+                )
             self._outbox.append((tuple(header), places[id(message.content)]))
             ids.append(str(header.id))
             self._headers[ids[-1]] = header

@@ -36,5 +36,7 @@ def _pairs(sent: bytes, reply: RecordDict) -> Iterator[tuple[Array, Any, Any]]:
 
 def _floats(records: RecordDict) -> list[tuple[str, Array, Any]]:
     named = (entry for record in records.array_records.values() for entry in record.items())
-    arrays = ((name, one, one.numpy()) for name, one in named if one.stype == SType.NUMPY and one.data)
+    arrays = (
+        (name, one, one.numpy()) for name, one in named if one.stype == SType.NUMPY and one.data
+    )
     return [entry for entry in arrays if entry[2].dtype.kind == "f"]

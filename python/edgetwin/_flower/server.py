@@ -48,7 +48,12 @@ class Session:
         output = take_output()
         self._last_line = output.rstrip().rpartition("\n")[2] or self._last_line
         wait = until_ns, self._grid.answers_needed(), self._tasks.is_awaited(NODES)
-        return *self._grid.take_outbox(), self._measures.take(), output, None if self._main.dead else wait
+        return (
+            *self._grid.take_outbox(),
+            self._measures.take(),
+            output,
+            None if self._main.dead else wait,
+        )
 
     def waiting_for(self) -> str:
         """Words for what the app waits for, where in its code, and what it said last."""

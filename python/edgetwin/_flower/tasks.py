@@ -4,6 +4,7 @@ import heapq
 import itertools
 from collections import Counter, deque
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from greenlet import GreenletExit, getcurrent, greenlet
@@ -129,10 +130,9 @@ class Tasks(Clock):
         """Unwinds the tasks that still wait, so that what they hold is freed."""
         self._is_closed = True
         for task in list(self.waits):
-            try:
+            # Its run is over, so nobody is left to tell of an exception.
+            with suppress(Exception):
                 task.throw()
-            except Exception:  # Its run is over, so nobody is left to tell.
-                pass
 
     def _next_alarm(self) -> int:
         while self._alarms and self.waits.get(self._alarms[0][2].task) is not self._alarms[0][2]:

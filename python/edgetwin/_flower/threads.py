@@ -101,7 +101,7 @@ class _Executor(concurrent.futures.Executor):
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(work())
-                except Exception as error:
+                except Exception as error:  # noqa: BLE001 - the future raises it
                     future.set_exception(error)
         self._busy -= 1
         _tasks().notify(self)

@@ -63,12 +63,16 @@ def booster(node):
     """The parts of an XGBoost model that Flower's strategies read."""
     counts = {"num_trees": "1", "num_parallel_tree": "1"}
     model = {"gbtree_model_param": counts, "iteration_indptr": [0, 1], "tree_info": [0]}
-    text = json.dumps({"learner": {"gradient_booster": {"model": model | {"trees": [{"n": node}]}}}})
+    text = json.dumps(
+        {"learner": {"gradient_booster": {"model": model | {"trees": [{"n": node}]}}}}
+    )
     return np.frombuffer(text.encode(), np.uint8)
 
 
 def reply(message, metrics, *arrays):
-    records = {"metrics": MetricRecord(metrics)} | ({"arrays": ArrayRecord([*arrays])} if arrays else {})
+    records = {"metrics": MetricRecord(metrics)} | (
+        {"arrays": ArrayRecord([*arrays])} if arrays else {}
+    )
     return Message(RecordDict(records), reply_to=message)
 
 

@@ -59,7 +59,9 @@ class Keeping(legacy_strategies.FedAvg):
 def legacy(grid, context, **options):
     strategy = Keeping(**options)
     config = ServerConfig(context.run_config["rounds"], context.run_config["timeout"])
-    ServerApp(server_fn=lambda _: ServerAppComponents(strategy=strategy, config=config))(grid, context)
+    ServerApp(server_fn=lambda _: ServerAppComponents(strategy=strategy, config=config))(
+        grid, context
+    )
     return strategy.weights
 
 
@@ -122,7 +124,9 @@ def one_message(grid, context):
     """Node 0 trains twice, and is then asked how often it has."""
     node = min(grid.get_node_ids())
     for _ in range(2):
-        (reply,) = grid.send_and_receive([order(node, np.zeros(4), ttl=context.run_config["timeout"])])
+        (reply,) = grid.send_and_receive(
+            [order(node, np.zeros(4), ttl=context.run_config["timeout"])]
+        )
         note(context, code=reply.error.code if reply.has_error() else -1, time=time.time())
         time.sleep(100)
     grid.send_and_receive([Message(RecordDict(), node, "query.calls")])
