@@ -15,7 +15,7 @@ pub struct Host(pub Box<Load>);
 
 /// An app's code. Each error is a traceback, or a sentence on what went wrong.
 pub trait App: Send + Sync {
-    /// Whether the client app uses PyTorch, whose layers' work can be counted.
+    /// Whether it uses PyTorch, whose layers' work can be counted.
     fn uses_pytorch(&self) -> bool;
 
     /// The server app, about to begin.

@@ -1,11 +1,14 @@
 """A Flower app's code, as the engine calls it. It runs in worker processes, which alone import Flower."""
 
+import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
 from .._errors import Misuse
+from .._names import sources
 from .._workers import Workers
 from . import jobs
 from .jobs import Launch, Project
@@ -19,16 +22,19 @@ class App:
 
     def __init__(self, folder: str, server: str, client: str) -> None:
         _check_version()
-        self._project = Project(folder, server, client)
+        project = Project(folder, server, client, _names_pytorch(folder, server, client))
         self._clients = Workers()
         # Each of these has one process, as a server app must stay where it began.
         self._servers = [Workers()]
         self._idle = self._servers.copy()
         try:
-            self.uses_pytorch = self._idle[0].call(None, jobs.inspect, self._project)
+            with ThreadPoolExecutor() as meanwhile:
+                meanwhile.submit(self._clients.call, None, jobs.ready, project)
+                self.uses_pytorch = self._idle[0].call(None, jobs.inspect, project)
         except BaseException:
             self.close()
             raise
+        self._project = project._replace(uses_pytorch=self.uses_pytorch)
 
     def serve(self, launch: tuple[str, int, bool], seed: int, first_id: int) -> "Server":
         """The server app, in a process that is its own until it is closed."""
@@ -68,6 +74,12 @@ class Server:
     def ask(self, method: str, *arguments: object) -> Any:
         """The result of one of the methods of its `server.Session`."""
         return self.process.call(None, jobs.ask, method, *arguments)
+
+
+def _names_pytorch(folder: str, *components: str) -> bool:
+    """Whether the app's own code imports it, if only within a function."""
+    files = {file for name in components for file in sources(f"{folder}/{name}")}
+    return any(re.search(rb"(?m)^\s*(import|from) torch\b", file.read_bytes()) for file in files)
 
 
 def _check_version() -> None:

@@ -22,6 +22,8 @@ class Project(NamedTuple):
     folder: str
     server: str
     client: str
+    uses_pytorch: bool
+    """If so, each process imports it first, so that the app never finds its generator unseeded."""
 
 
 class Launch(NamedTuple):
@@ -50,24 +52,24 @@ def load(name: str, kind: type) -> Any:
     return found
 
 
-@functools.cache
 def inspect(project: Project) -> bool:
-    """Imports both components, and says whether the client app uses PyTorch."""
-    _ready_for_servers(project.folder)
+    """Imports both components, and says whether they use PyTorch."""
+    ready(project)
+    _follow_servers()
     from flwr.clientapp import ClientApp
     from flwr.serverapp import ServerApp
 
     load(project.client, ClientApp)
-    uses_pytorch = "torch" in sys.modules
     load(project.server, ServerApp)
-    return uses_pytorch
+    return "torch" in sys.modules
 
 
 def serve(project: Project, launch: Launch, seed: int, first_id: int) -> None:
     """Begins the server app. Its modules are imported anew, so nothing is left of an earlier run."""
     global _session
-    # Libraries may draw as they load, so each process has them loaded before a run is seeded.
-    inspect(project)
+    if not _session:
+        # Libraries may draw as they load, so they are loaded before any run is seeded.
+        inspect(project)
     from . import server
 
     if _session:
@@ -87,7 +89,7 @@ def ask(method: str, *arguments: object) -> Any:
 
 def call(project: Project, launch: Launch, *request: Any) -> Any:
     """See `client.call`."""
-    _ready(project.folder)
+    ready(project)
     from . import client
 
     return client.call(project.client, launch, *request)
@@ -95,7 +97,7 @@ def call(project: Project, launch: Launch, *request: Any) -> Any:
 
 def delta(project: Project, sent: bytes, reply: bytes) -> Any:
     """See `poison.delta`."""
-    _ready(project.folder)
+    ready(project)
     from . import poison
 
     return poison.delta(sent, reply)
@@ -103,14 +105,21 @@ def delta(project: Project, sent: bytes, reply: bytes) -> Any:
 
 def with_delta(project: Project, sent: bytes, reply: bytes, values: Any) -> bytes:
     """See `poison.with_delta`."""
-    _ready(project.folder)
+    ready(project)
     from . import poison
 
     return poison.with_delta(sent, reply, values)
 
 
+def ready(project: Project) -> None:
+    """Imports the libraries, with the app's clock and output in place."""
+    _import_flower(project.folder)
+    if project.uses_pytorch:
+        importlib.import_module("torch")
+
+
 @functools.cache
-def _ready(folder: str) -> None:
+def _import_flower(folder: str) -> None:
     os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
     os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
     sys.dont_write_bytecode = True
@@ -125,8 +134,7 @@ def _ready(folder: str) -> None:
 
 
 @functools.cache
-def _ready_for_servers(folder: str) -> None:
-    _ready(folder)
+def _follow_servers() -> None:
     from . import measures, threads
 
     measures.install()

@@ -1,4 +1,4 @@
-"""A client for each of Flower's interfaces. Node i pulls four weights halfway to i."""
+"""A client for each of Flower's interfaces. Node i pulls four weights halfway to a point of its own."""
 
 import json
 import time
@@ -18,7 +18,7 @@ MODS = {
 
 
 def trained(weights, node):
-    return (weights + node * np.array([1.0, 0.5, -0.25, 0.125]) ** (1 + node % 3)) / 2
+    return (weights + (1 + node) * np.array([1.0, 0.5, -0.25, 0.125]) ** (1 + node % 3)) / 2
 
 
 class Legacy(NumPyClient):
@@ -47,16 +47,23 @@ def client_fn(context):
 
 
 def chosen(message, context, call_next):
-    """One app stands for several."""
-    name = context.run_config["server"]
-    if name.startswith("legacy"):
-        return ClientApp(client_fn)(message, context)
-    if name == "secure":
-        return ClientApp(client_fn, mods=[dropping, secaggplus_mod])(message, context)
-    return MODS[name](message, context, call_next) if name in MODS else call_next(message, context)
+    mod = MODS.get(context.run_config["server"])
+    return mod(message, context, call_next) if mod else call_next(message, context)
 
 
-app = ClientApp(mods=[chosen])
+class Several(ClientApp):
+    """One app stands for those of both interfaces."""
+
+    def __call__(self, message, context):
+        name = context.run_config["server"]
+        if name.startswith("legacy"):
+            return ClientApp(client_fn)(message, context)
+        if name == "secure":
+            return ClientApp(client_fn, mods=[dropping, secaggplus_mod])(message, context)
+        return super().__call__(message, context)
+
+
+app = Several(mods=[chosen])
 
 
 def booster(node):
