@@ -21,9 +21,7 @@ const FAMILY: Family = Family {
     build: |stage| {
         let options = stage.settings::<Settings>().options.clone();
         let rows = options.into_iter().map(|(name, value)| vec![name.into(), value.into()]);
-        stage.on_finish(|_, results| {
-            results.table("options.csv", &["name", "value"], rows)
-        });
+        stage.on_finish(|_, results| results.table("options.csv", &["name", "value"], rows));
         Ok(())
     },
 };

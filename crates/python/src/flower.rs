@@ -1,6 +1,6 @@
 //! A Flower app's code, through `edgetwin._flower`.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use edgetwin::agents::flower::{
     self, Answer, Content, Header, Host, Launch, News, Request, Response, Step, Wait,
@@ -15,14 +15,17 @@ use crate::bridge;
 /// A [`Header`] as Python has it.
 type Fields = (u64, u32, String, String, u64, u64);
 
-/// The way to any app.
+/// The way to any app. Its processes end with the command, though a job may still hold the app.
 pub fn host() -> Host {
-    Host(Box::new(|project| {
+    let loaded = Mutex::new(Vec::new());
+    Host(Box::new(move |project| {
         bridge::call(|py| {
             let parts = (project.folder.as_os_str(), &project.server, &project.client);
             let app = py.import("edgetwin._flower")?.call_method1("App", parts)?;
             let uses_pytorch = app.getattr("uses_pytorch")?.extract()?;
-            Ok(Arc::new(App { app: Closing(app.unbind()), uses_pytorch }) as _)
+            let closing = Closing(app.clone().unbind());
+            loaded.lock().expect("nothing panics under this lock").push(closing);
+            Ok(Arc::new(App { app: app.unbind(), uses_pytorch }) as _)
         })
     }))
 }
@@ -41,7 +44,7 @@ impl Drop for Closing {
 }
 
 struct App {
-    app: Closing,
+    app: Py<PyAny>,
     uses_pytorch: bool,
 }
 
@@ -65,7 +68,7 @@ impl flower::App for App {
         first_id: u64,
     ) -> Result<Box<dyn flower::Server>, String> {
         let start = (launch_fields(launch), seed, first_id);
-        let server = bridge::call(|py| self.app.0.call_method1(py, "serve", start))?;
+        let server = bridge::call(|py| self.app.call_method1(py, "serve", start))?;
         Ok(Box::new(Server(Closing(server))))
     }
 
@@ -76,7 +79,7 @@ impl flower::App for App {
         let arguments = (launch_fields(launch), fields, &sent[..], &state[..], seed);
         bridge::call(|py| {
             let (reply, state, traceback, (multiply_adds, examples, parameters), slept, output) =
-                self.app.0.call_method1(py, "call", arguments)?.extract(py)?;
+                self.app.call_method1(py, "call", arguments)?.extract(py)?;
             Ok(Response {
                 reply: content(reply),
                 state: content(state),
@@ -97,7 +100,7 @@ impl flower::App for App {
         forge: &mut (dyn FnMut(&mut [f32]) + Send),
     ) -> Result<Content, String> {
         bridge::call(|py| {
-            let app = self.app.0.bind(py);
+            let app = self.app.bind(py);
             let mut delta =
                 bridge::from_array(&app.call_method1("delta", (&sent[..], &reply[..]))?)?;
             forge(&mut delta);
