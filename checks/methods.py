@@ -103,7 +103,8 @@ class FedAvg:
         return model - start
 
     def labels(self, job: Job) -> NDArray[np.int64]:
-        return LABELS[job.device]
+        true: NDArray[np.int64] = LABELS[job.device]
+        return true
 
     def combine(self, jobs: list[Job], deltas: Vector) -> Vector:
         mean: Vector = np.average(deltas, 0, [SIZES[job.device] for job in jobs])
@@ -251,7 +252,7 @@ class Attacked(FedAvg):
     flips_labels: bool = False
 
     def labels(self, job: Job) -> NDArray[np.int64]:
-        true = LABELS[job.device]
+        true = super().labels(job)
         return CLASSES - 1 - true if self.flips_labels and job.device == 0 else true
 
     def combine(self, jobs: list[Job], deltas: Vector) -> Vector:

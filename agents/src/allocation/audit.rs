@@ -118,7 +118,8 @@ impl Audit {
     }
 
     fn measure(&self, report: &Report, ended: Time) -> Round {
-        let (updates, readings) = (report.updates.len(), (self.accounted, self.events));
+        let updates = report.updates.len();
+        let readings = (self.accounted, self.events);
         let mut round = Round {
             began: self.accounted_at,
             ended,

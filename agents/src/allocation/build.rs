@@ -23,7 +23,8 @@ use crate::scenario::{Problem, Stage};
 pub fn build(stage: &mut Stage) -> Result<(), Problem> {
     let (settings, fleet): (&Settings, _) = (stage.settings(), Fleet::of(stage));
     settings.check(&fleet)?;
-    let (task, cloud) = (Task::of(stage)?, fleet.cloud_node(stage));
+    let task = Task::of(stage)?;
+    let cloud = fleet.cloud_node(stage);
     let epochs = task.training.common_epochs().ok_or_else(|| {
         let key = if task.training.steps.is_some() { "training.steps" } else { "training.epochs" };
         let cause =
@@ -122,7 +123,8 @@ fn system(
     epochs: u32,
     terrain: &Terrain,
 ) -> System {
-    let (radio, servers) = (&terrain.settings, fleet.edges.count());
+    let radio = &terrain.settings;
+    let servers = fleet.edges.count();
     let model_bits = 8.0 * task.model_bytes() as f64;
     let edge_hz = (0..servers).map(|edge| fleet.edge_cpu(edge).hz).sum::<f64>() / servers as f64;
     let backhaul_bps = fleet.edge.bandwidth.least.get().min(fleet.cloud.bandwidth.get());

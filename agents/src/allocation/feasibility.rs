@@ -7,7 +7,8 @@ use edgetwin_world::allocation::{Problem, Share};
 /// Whether a plan covers its share of the data within every limit.
 pub fn check(problem: &Problem, plan: &[Share]) -> Result<(), String> {
     let system = &problem.system;
-    let (mut used_hz, mut devices) = (vec![0.0; system.servers], BTreeSet::new());
+    let mut used_hz = vec![0.0; system.servers];
+    let mut devices = BTreeSet::new();
     let mut used_w = vec![0.0; problem.devices.len()];
     for share in plan {
         let twin = &problem.devices[share.device as usize];

@@ -125,11 +125,13 @@ fn stack(axis: Axis, names: [&str; 4], rounds: &[[f64; 4]]) -> Bars {
 }
 
 fn map(setup: &Setup, plan: &[Share], at: Time) -> Figure {
-    let (terrain, time_s) = (&setup.terrain, at.secs());
+    let terrain = &setup.terrain;
+    let time_s = at.secs();
     let names = ["training locally", "uploading through a relay", "training at the edge"];
     let mut layers = names.map(|name| (name, Vec::new()));
     for Share { device, route, .. } in plan {
-        let (device, host) = (*device as usize, Peer::Edge(route.host.server as usize));
+        let device = *device as usize;
+        let host = Peer::Edge(route.host.server as usize);
         let relay = route.relay.map(|relay| relay.device as usize);
         let shapes = &mut layers[if route.at_edge { 2 } else { usize::from(relay.is_some()) }].1;
         shapes.push(terrain.link_shape(device, relay.map_or(host, Peer::Device), time_s));

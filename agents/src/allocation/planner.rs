@@ -168,7 +168,8 @@ impl Planner {
     fn close_poll(&mut self, poll: Time, cx: &mut Context<Self>) {
         let Some((_, answered)) = self.poll.take_if(|open| open.0 == poll) else { return };
         self.backoff = if answered.is_empty() { (self.backoff + 1).min(6) } else { 0 };
-        let (setup, untrained) = (&*self.setup, self.untrained(cx));
+        let setup = &*self.setup;
+        let untrained = self.untrained(cx);
         let fresh = |status: &Status| setup.is_fresh(status, poll);
         let up = |edge| answered.contains(&edge);
         let mut problem = self.picture.problem(setup.system, untrained.is_none(), fresh, up);
@@ -193,10 +194,12 @@ impl Planner {
 
     fn learn(&mut self, twins: Problem, policy: Shared<Policy>, cx: &mut Context<Self>) {
         let setup = &*self.setup;
-        let (fading, objective) = (setup.terrain.channel.fading, setup.objective);
+        let fading = setup.terrain.channel.fading;
+        let objective = setup.objective;
         let world = TwinWorld { twins, fading, objective };
         let Some((crew, reply)) = setup.crew else {
-            let (settings, rng) = (setup.settings.drl, cx.rng("practice"));
+            let settings = setup.settings.drl;
+            let rng = cx.rng("practice");
             let practice = Practice { world, policy: Policy::clone(&policy), settings, rng };
             let ends = setup.fleet.cloud_cpu().run(settings.cycles(&policy), cx);
             let practice = cx.compute(practice);

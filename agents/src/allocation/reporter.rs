@@ -46,7 +46,8 @@ impl Agent for Reporter {
 
     fn start(&mut self, cx: &mut Context<Self>) {
         // A phase of its own keeps the fleet from reporting all at once.
-        let (period, rng) = (self.setup.settings.status_period.time(), &mut cx.rng("status"));
+        let period = self.setup.settings.status_period.time();
+        let rng = &mut cx.rng("status");
         cx.after(
             FIRST_STATUS * rng.random::<f64>(),
             ToReporter::Tick(period * rng.random::<f64>()),
@@ -74,7 +75,9 @@ impl Reporter {
     }
 
     fn report(&mut self, cell: u32, cx: &mut Context<Self>) {
-        let (setup, device, now) = (&*self.setup, cx.index(), cx.now());
+        let setup = &*self.setup;
+        let device = cx.index();
+        let now = cx.now();
         if setup.settings.relays && self.next_discovery <= now {
             self.neighbours = nearest(&setup.terrain, device, now.secs());
             let moves = setup.terrain.moves();
@@ -87,7 +90,8 @@ impl Reporter {
 }
 
 fn nearest(terrain: &Terrain, device: usize, time_s: f64) -> Vec<usize> {
-    let (here, reach) = (terrain.device_at(device, time_s), terrain.settings.range);
+    let here = terrain.device_at(device, time_s);
+    let reach = terrain.settings.range;
     let mut others: Vec<(f64, usize)> = (0..terrain.devices())
         .map(|other| (here.distance(terrain.device_at(other, time_s)), other))
         .filter(|&(metres, other)| other != device && reach.is_none_or(|most| metres <= most.get()))

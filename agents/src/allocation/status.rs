@@ -38,7 +38,8 @@ pub struct Status {
 impl Status {
     /// What `device` would report at `now`.
     pub fn take(setup: &Setup, device: usize, neighbours: &[usize], now: Time) -> Self {
-        let (terrain, now_s) = (&*setup.terrain, now.secs());
+        let terrain = &*setup.terrain;
+        let now_s = now.secs();
         let sound = |number: usize, peer: Peer, mean_gain: f64| Sounding {
             peer: number as u32,
             mean_gain: mean_gain as f32,

@@ -97,7 +97,8 @@ impl Host {
         cx.send(setup.planner, ToPlanner::Twins(poll, twins.collect()));
         if let Some(ledger) = setup.ledger.filter(|_| !self.twins.is_empty()) {
             *cx.sync() += 1;
-            let (period, digest) = (*cx.disk(), Digest::of_value(&self.twins));
+            let period = *cx.disk();
+            let digest = Digest::of_value(&self.twins);
             ledger.submit(Transaction::TwinState { period, digest }, cx);
         }
     }

@@ -89,7 +89,8 @@ impl Environment for TwinWorld {
 
 /// Walks through a real round with a trained A3C policy.
 pub fn walk(policy: &Policy, problem: Problem, prices: &Prices) -> Plan {
-    let (mut walk, mut inputs) = (Walk::new(problem), Vec::new());
+    let mut walk = Walk::new(problem);
+    let mut inputs = Vec::new();
     while walk.turn().is_some() {
         inputs.clear();
         walk.observe(&mut inputs);

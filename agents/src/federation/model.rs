@@ -56,7 +56,8 @@ const BUILT_IN: &[CustomModel] = &[
 
 impl ModelSettings {
     pub(super) fn build(&self, data: &Split, stage: &Stage) -> Result<Arc<dyn Model>, Problem> {
-        let (shape, outputs) = (data.train.shape(), data.train.outputs());
+        let shape = data.train.shape();
+        let outputs = data.train.outputs();
         let Some(name) = &self.custom else {
             return match Network::new(shape, &self.layers, outputs) {
                 Ok(network) => Ok(Arc::new(network)),
@@ -76,7 +77,9 @@ impl ModelSettings {
             })?;
         let model =
             (custom.build)(shape, outputs).map_err(|error| Problem::new("model.custom", error))?;
-        let (takes, gives, features) = (model.inputs(), model.outputs(), shape.size());
+        let takes = model.inputs();
+        let gives = model.outputs();
+        let features = shape.size();
         if (takes, gives) != (features, outputs) {
             let cause = format!(
                 "`{name}` has {takes} inputs and {gives} outputs, but the data needs {features} and {outputs}"

@@ -250,7 +250,8 @@ pub fn load_data(
     source: &Source,
     group: Option<&Column>,
 ) -> Result<Arc<Split>, Problem> {
-    let (seed, key) = (stage.cast.seed(), format!("{source:?} {group:?}"));
+    let seed = stage.cast.seed();
+    let key = format!("{source:?} {group:?}");
     let read = || {
         let split = data::load_grouped(source, group, seed).map(Arc::new);
         split

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, FIRST_EXCEPTION
 from contextlib import nullcontext
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -33,8 +34,8 @@ _REAL = SimpleNamespace(
 def install() -> None:
     """Replaces the threads that a server app can start. Call it before the app is imported."""
     concurrent.futures.ThreadPoolExecutor = _Executor  # type: ignore[misc, assignment]
-    concurrent.futures.wait = _wait  # type: ignore[assignment]
-    concurrent.futures.as_completed = _as_completed  # type: ignore[assignment]
+    concurrent.futures.wait = _wait
+    concurrent.futures.as_completed = _as_completed
     own = SimpleNamespace(Thread=_Thread, Event=_Event, Condition=_Condition, RLock=threading.RLock)
     app_utils.threading = own  # type: ignore[attr-defined, assignment]
     client_manager.threading = own  # type: ignore[attr-defined, assignment]
@@ -62,7 +63,7 @@ class _Future(concurrent.futures.Future[Any]):
         return super().exception(0)
 
 
-class _InOrder(set[_Future]):
+class _InOrder(set[Any]):
     """Futures that come out as they were submitted, and not by their addresses in memory."""
 
     def __iter__(self) -> Iterator[_Future]:
@@ -83,7 +84,7 @@ class _Executor(concurrent.futures.Executor):
 
     def submit(self, work: Callable[..., Any], /, *arguments: Any, **options: Any) -> _Future:
         future = _Future()
-        self._queue.append((future, lambda: work(*arguments, **options)))
+        self._queue.append((future, partial(work, *arguments, **options)))
         if self._most is None or self._busy < self._most:
             self._busy += 1
             _tasks().spawn(self._work)
@@ -144,7 +145,7 @@ class _Thread:
     """The thread that keeps a client manager's list of nodes."""
 
     def __init__(self, target: Callable[..., None], args: tuple[Any, ...], daemon: bool) -> None:
-        self._work = lambda: target(*args)
+        self._work = partial(target, *args)
 
     def start(self) -> None:
         self._future = _Future()
