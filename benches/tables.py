@@ -17,17 +17,15 @@ Table = Iterator[list[str]]
 WORKLOADS = {"mlp": 10, "cnn": 0, "many": 50}
 
 METHODS = BENCHES / "workloads" / "methods.py"
+MANY_IN_PYTHON = ["many", "many", f"federation.selector={METHODS}:Lossiest"]
+AGGREGATOR = f"federation.aggregator={METHODS}"
 # Each row's workload, its module in peers/modules.py, and any further settings.
 MODULES = {
     "`mlp`": ["mlp", "mlp"],
     "`cnn`": ["cnn", "cnn"],
     "`many`": ["many", "many"],
-    "`many`, with a Python selector and aggregator": [
-        "many",
-        "many",
-        f"federation.selector={METHODS}:Lossiest",
-        f"federation.aggregator={METHODS}:Mean",
-    ],
+    "`many`, Python selector and `advance`": [*MANY_IN_PYTHON, f"{AGGREGATOR}:Momentum"],
+    "`many`, Python selector and `aggregate`": [*MANY_IN_PYTHON, f"{AGGREGATOR}:Mean"],
     "ResNet-8": ["resnet", "resnet8"],
     "ResNet-20": ["resnet", "resnet20"],
     "LSTM": ["lstm", "NextCharacter"],
@@ -109,7 +107,7 @@ def modules(bench: Bench) -> Table:
         runs = bench.medians(
             partial(package.run_once, workload(scenario), 2, *settings),
             partial(bench.peer_once, "fedavg_pfl.py", *arguments),
-            partial(bench.peer_once, "fedavg_torch.py", *arguments),
+            partial(bench.peer_once, "fedavg_torch.py", *arguments, "--keep-memory"),
             repeats=bench.repeats,
         )
         leads = [times(peer.work_s, runs[0].work_s) for peer in runs[1:]]

@@ -1,5 +1,6 @@
 """FedAvg in PyTorch with no framework, tuned by hand."""
 
+import ctypes
 import multiprocessing
 import time
 from itertools import pairwise
@@ -8,6 +9,9 @@ import torch
 from sequential import descend
 from torch import Tensor
 from workload import CLASSES, Workload, arguments
+
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
 
 
 def one_by_one(work: Workload, devices: Tensor, model: list[Tensor], sums: list[Tensor]) -> None:
@@ -51,7 +55,11 @@ def together(work: Workload, devices: Tensor, model: list[Tensor], sums: list[Te
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--together", type=int, default=0, help="devices per batched product")
+    parser.add_argument("--keep-memory", action="store_true", help="as edgetwin's workers do")
     options = parser.parse_args()
+    if options.keep_memory:
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 30)
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 << 20)
     torch.set_num_threads(1)  # A thread pool must not exist at the fork.
     work = Workload(options)
     parameters = work.averaged()

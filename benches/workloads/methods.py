@@ -1,4 +1,4 @@
-"""A selector and an aggregator in Python, which see every device and every update."""
+"""A selector and two aggregators, as a user would write them in Python."""
 
 from typing import Any
 
@@ -30,3 +30,15 @@ class Mean(edgetwin.Aggregator):
             name: values + sum(update.samples * update.delta[name] for update in updates) / samples
             for name, values in model.items()
         }
+
+
+class Momentum(edgetwin.Aggregator):
+    """FedAvgM, from the mean of the updates."""
+
+    def __init__(self) -> None:
+        self.velocity: dict[str, Any] = {}
+
+    def advance(self, model: dict[str, Any], mean: edgetwin.Mean) -> dict[str, Any]:
+        for name, delta in mean.delta.items():
+            self.velocity[name] = 0.5 * self.velocity.get(name, 0) + delta
+        return {name: values + self.velocity[name] for name, values in model.items()}

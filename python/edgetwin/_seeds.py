@@ -22,12 +22,18 @@ def seed_all(seed: int) -> None:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Has the generators follow `seed` for a while, and then go on as they would have."""
+    """Has the generators follow `seed` for a while, and then go on as they would have.
+
+    Meanwhile PyTorch has one thread. Others would round differently, and spin on into the run.
+    """
     with _LOCK:
         torch = sys.modules.get("torch")
         pythons = random.getstate()
         numpys = np.random.get_state()
         torchs = torch and torch.get_rng_state()
+        threads = torch and torch.get_num_threads()
+        if torch:
+            torch.set_num_threads(1)
         seed_all(seed)
         try:
             yield
@@ -36,3 +42,4 @@ def seeded(seed: int) -> Iterator[None]:
             np.random.set_state(numpys)
             if torch:
                 torch.set_rng_state(torchs)
+                torch.set_num_threads(threads)

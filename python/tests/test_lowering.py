@@ -2,6 +2,7 @@
 
 import copy
 import random
+import threading
 from itertools import pairwise
 
 import pytest
@@ -191,6 +192,22 @@ def spoiling(self, x):
     return self.b(F.relu(x, inplace=True) + x)
 
 
+class Clamped(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(_, gradient):
+        return gradient.clamp(-100, 100)
+
+
+def partly_fixed(self, x):
+    with torch.no_grad():
+        x = self.a(x)
+    return self.b(x)
+
+
 def nested(self, x):
     inner = self.a(x)
     return self.b(x + (inner + inner.relu()))
@@ -227,6 +244,9 @@ def after(layer):
         (dense(lambda self, x: (self.b(self.a(x)), x)), "does not return one tensor"),
         (dense(lambda self, x: self.b(x)), "`a.weight` belongs to none"),
         (dense(lambda self, x: self.b(self.a(x[: len(x)]))), "torch.fx cannot trace it"),
+        (dense(lambda self, x: self.b(Clamped.apply(self.a(x)))), "autograd function of its own"),
+        (dense(partly_fixed), "gave other gradients of `a.weight`"),
+        (dense(change=lambda net: setattr(net, "lock", threading.Lock())), "cannot be copied"),
         (dense(nested), "nest or cross"),
         (dense(spoiling), "gave other outputs"),
         (

@@ -41,7 +41,10 @@ def lower(module: nn.Module, example: Tensor) -> Lowered:
     """
     _check_state(module, example)
     with seeded(0), torch.enable_grad():
-        twin = copy.deepcopy(module)
+        try:
+            twin = copy.deepcopy(module)
+        except (TypeError, RuntimeError) as error:
+            raise NotLowered(f"it cannot be copied for a trial ({error})") from None
         batch = torch.randn(_ROWS, *example.shape[1:])
         listing = read(twin, batch)
         *hidden, last = listing.layers or [""]

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from safetensors.torch import load, save
 from torch import Tensor, nn
+from torch.autograd.function import BackwardCFunction
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
@@ -46,6 +47,7 @@ def confirm(
     with _WithoutDropout():
         outputs = module(batch.clone()).reshape(len(batch), -1)
     loss = functional.cross_entropy(outputs, labels) if classes > 1 else outputs.square().mean()
+    _check_autograd(loss)
     parameters = dict(module.named_parameters())
     gradients = torch.autograd.grad(loss, list(parameters.values()), materialize_grads=True)
     # A bias before a normalisation has no gradient but rounding.
@@ -55,6 +57,15 @@ def confirm(
         _compare(f"gradients of `{name}`", ours.pop(name), gradient, _GRADIENTS, floor)
     for name, change in ours.items():
         _compare(f"values of `{name}`", start[name] + change, state[name], _VALUES)
+
+
+def _check_autograd(loss: Tensor) -> None:
+    """A trace shows only the forward half of a function that has a backward of its own."""
+    nodes = {loss.grad_fn}
+    while nodes:
+        if any(isinstance(node, BackwardCFunction) for node in nodes):
+            raise NotLowered("it has an autograd function of its own")
+        nodes = {earlier for node in nodes if node for earlier, _ in node.next_functions}
 
 
 def _compare(what: str, ours: Tensor, theirs: Tensor, tolerance: float, floor: float = 0) -> None:

@@ -13,6 +13,8 @@ from torch import Tensor, fx, nn
 from .refusal import NotLowered
 from .vocabulary import SPATIAL, describe, describe_call
 
+_SIZES = ("size", "dim", "numel", "getattr", "len")
+
 
 @dataclass
 class Listing:
@@ -102,6 +104,8 @@ class _Reader:
                 raise NotLowered(f"its {kind} `{_path(node)}` is not a built-in layer")
             if self._is_tensor(node) and not self._sources(node):
                 raise NotLowered(f"it computes with `{_path(node)}`, which no layer puts out")
+            if not self._is_tensor(node) and self._sources(node) and _name(node) not in _SIZES:
+                raise NotLowered(f"it calls `{_name(node)}`, which is not a built-in layer")
         if not isinstance(last := output.args[0], fx.Node) or not self._is_tensor(last):
             raise NotLowered("it does not return one tensor")
         self.listing = Listing(_shape(batch))
@@ -124,7 +128,7 @@ class _Reader:
 
     def _paths(self, total: fx.Node) -> list[list[fx.Node]]:
         """The two paths that end in `total`, each from where they part. The longer comes first."""
-        name = getattr(total.target, "__name__", total.target)
+        name = _name(total)
         if name not in ("add", "add_", "iadd") or total.kwargs or len(total.args) != 2:
             raise NotLowered(f"it joins tensors by `{name}`, which is not a plain sum")
         paths = [[source] for source in self._sources(total)]
@@ -161,7 +165,7 @@ class _Reader:
             layer = describe(self._root.get_submodule(str(node.target)), path, before, after)
             listing.paths.append(path)
         else:
-            name = str(getattr(node.target, "__name__", node.target))
+            name = _name(node)
             arguments, keywords = fx.node.map_arg((node.args[1:], node.kwargs), self._values.get)
             layer = describe_call(name, arguments, dict(keywords), before, after, self._is_training)
         if layer is None:
@@ -174,6 +178,10 @@ class _Reader:
             listing.log_softmax = True
         else:
             listing.layers.append(layer)
+
+
+def _name(node: fx.Node) -> str:
+    return str(getattr(node.target, "__name__", node.target))
 
 
 def _path(node: fx.Node) -> str:

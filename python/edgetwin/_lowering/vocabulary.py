@@ -96,6 +96,7 @@ def describe_call(
             _check_reshape(before, after)
             return None
         case _ if name in _POOLS:
+            keywords.pop("input", None)
             return describe(_POOLS[name](*arguments, **keywords), "", before, after)
         case "relu" | "sigmoid" | "tanh" as activation:
             return activation
