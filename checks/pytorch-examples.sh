@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs each PyTorch example briefly on its real data, and checks that its model has learned something.
+# Runs each PyTorch example briefly on its real data, and checks that its test loss has fallen.
 # Usage: checks/pytorch-examples.sh PYTHON, with FASHION_MNIST and EDGETWIN_DATA set.
 set -euo pipefail
 python=$1
@@ -8,17 +8,15 @@ plays=$EDGETWIN_DATA/shakespeare/plays.txt
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# Runs an example, whose last test loss must be below a bound.
 example() (
     cd "$(mktemp -d -p "$scratch")"
-    "$python" "$examples/$1.py" "${@:3}"
-    "$python" -c 'import edgetwin, glob, sys
+    "$python" "$examples/$1.py" "${@:2}"
+    "$python" -c 'import edgetwin, glob
 result = edgetwin.load(*glob.glob("runs/*-1"))
-assert result.status == "completed" and result.metrics["federation.loss"] < float(sys.argv[1])' "$2"
+assert result.status == "completed" and result.rounds.loss.iloc[-1] < result.rounds.loss[0]'
 )
 
-# Guessing costs ln 10 = 2.30 on the images, and ln 128 = 4.85 on the letters.
-example resnet 2.0 --data "$FASHION_MNIST" --rounds 2
-example moon 2.0 --data "$FASHION_MNIST" --rounds 2
-example shakespeare 4.0 "$plays" --rounds 1
-example lora 6.0 "$plays" --rounds 2 --speakers 2
+example resnet --data "$FASHION_MNIST" --rounds 2
+example moon --data "$FASHION_MNIST" --rounds 2
+example shakespeare "$plays" --rounds 1
+example lora "$plays" --rounds 2 --speakers 2

@@ -49,5 +49,5 @@ if __name__ == "__main__":
         "federation": {"participants": 2, "evaluate_every": 2},
     }
     result = edgetwin.run(scenario, model=adapted, data=list(map(pair, tokens)))
-    print(result.rounds)
+    print(result.rounds[["round", "time_s", "uplink_bytes", "loss"]])
     adapted().load_state_dict(result.state_dict(), strict=False)

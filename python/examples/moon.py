@@ -66,4 +66,5 @@ if __name__ == "__main__":
         "devices": {"count": 10},
         "training": {"steps": 50, "batch": 64, "learning_rate": 0.02, "momentum": 0.9},
     }
-    print(edgetwin.run(scenario, model=Network, trainer=Moon).rounds)
+    result = edgetwin.run(scenario, model=Network, trainer=Moon)
+    print(result.rounds[["round", "time_s", "accuracy", "loss"]])

@@ -56,5 +56,5 @@ if __name__ == "__main__":
         "federation": {"participants": 10, "evaluate_every": 5},
     }
     result = edgetwin.run(scenario, model=resnet)
-    print(result.rounds)
+    print(result.rounds[["round", "time_s", "accuracy", "loss"]])
     resnet().load_state_dict(result.state_dict())

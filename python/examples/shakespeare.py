@@ -61,5 +61,5 @@ if __name__ == "__main__":
         "federation": {"participants": 10, "evaluate_every": 10},
     }
     result = edgetwin.run(scenario, model=NextLetter, data=list(map(pair, roles(options.plays))))
-    print(result.rounds)
+    print(result.rounds[["round", "time_s", "accuracy", "loss"]])
     print(result.devices[["samples", "accuracy"]].describe())
