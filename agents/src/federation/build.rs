@@ -30,6 +30,10 @@ const DEADLINES_BETWEEN_CHECK_INS: f64 = 5.0;
 const WORTH_HANDING_OVER: u64 = 300_000;
 /// The most bytes of a round's updates to hold at once; a larger round trains as it folds.
 const HELD_AT_ONCE: u64 = 48 << 20;
+/// Trainings of this many multiply-adds are so long that a few in one job would leave threads idle.
+const LONG_TRAINING: u64 = 2_000_000_000;
+/// The most bytes of a round's updates to hold so that such trainings can be a job each.
+const HELD_FOR_LONG_TRAINING: u64 = 512 << 20;
 
 pub fn build(stage: &mut Stage) -> Result<(), Problem> {
     let fleet = Fleet::of(stage);
@@ -136,9 +140,12 @@ fn set_up(census: Census, cloud: Group, stage: &mut Stage) -> Result<Setup, Prob
     let state_bytes = strategies.contracts.kept_vectors() * task.model_bytes() as f64;
     let longest = task.training.length(|count| count.most);
     let visited = task.training.rows_visited(longest, most_rows as u32) as u64;
-    let is_heavy = task.model.operations().saturating_mul(visited) >= WORTH_HANDING_OVER;
+    let operations = task.model.operations().saturating_mul(visited);
+    let is_heavy = operations >= WORTH_HANDING_OVER;
     let is_held_anyway = !has_rounds || whole.is_some() || update_bytes.is_none();
-    let fits = participants as u64 * task.model_bytes() <= HELD_AT_ONCE;
+    let round_bytes = participants as u64 * task.model_bytes();
+    let fits = round_bytes <= HELD_AT_ONCE;
+    let is_long = operations >= LONG_TRAINING && round_bytes <= HELD_FOR_LONG_TRAINING;
     let acknowledges = strategies.contracts.want_acknowledgement();
     let planned =
         rounds.saturating_mul(strategies.schedule.updates_per_model() as u64).min(updates);
@@ -179,6 +186,7 @@ fn set_up(census: Census, cloud: Group, stage: &mut Stage) -> Result<Setup, Prob
         trains_ahead: state_bytes > 0.0 || is_heavy && (is_held_anyway || fits),
         folded_at_a_time: match whole {
             Some(_) => usize::MAX,
+            None if is_long && !fits => 1,
             None if is_heavy => 4,
             None => 32,
         },

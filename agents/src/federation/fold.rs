@@ -149,6 +149,10 @@ impl Job for Fold {
         }
         let count = self.earlier.len() * self.setup.folded_at_a_time + self.uploads.len();
         folded.outcomes.reserve_exact(count);
+        if self.setup.folded_at_a_time == 1 {
+            // The last to arrive is likely the longest, which must not be the last to begin.
+            self.earlier.last().map(Deferred::get);
+        }
         self.earlier.iter().for_each(|few| folded.merge(few.get(), 1.0));
         self.uploads.iter().for_each(|upload| upload.work.prefetch());
         self.uploads.iter().for_each(|upload| folded.add(upload, self.yardstick, &self.setup));
