@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
@@ -101,6 +102,8 @@ class Driver(_strategy.Driver[Aggregator]):
             raise Misuse("`fewest` must be at least 1, and `attackers` and `operations` at least 0")
         self.operations = first.operations
         self.sends_extras = self.overrides(Aggregator, "extras")
+        self._memory: Array | None = None
+        self._lent: Callable[[], Array | None] = lambda: None
         self.whole = None
         if self.overrides(Aggregator, "aggregate"):
             if self.overrides(Aggregator, "advance"):
@@ -115,6 +118,19 @@ class Driver(_strategy.Driver[Aggregator]):
         for name, shape in shapes:
             start, end = end, end + math.prod(shape)
             self.shapes.append((name, shape, slice(start, end)))
+        self._width = end
+
+    def rows(self, count: int) -> Array:
+        """Room for the updates' deltas. Fresh memory is slow to get, so the last room is used again."""
+        import numpy as np
+
+        size = count * self._width
+        if self._memory is None or len(self._memory) < size or self._lent() is not None:
+            self._memory = np.empty(size, np.float32)
+        # Every view of the rows keeps this array alive, so it tells whether the user has kept one.
+        lent = np.frombuffer(self._memory.data, np.float32, size)
+        self._lent = weakref.ref(lent)
+        return lent.reshape(count, self._width)
 
     def aggregate(self, aggregator: Aggregator, model: Array, terms: list[Any]) -> list[Array]:
         updates = [Update(self.shapes, *fields) for fields in terms]

@@ -134,6 +134,20 @@ def test_an_aggregator_sees_the_tensors_of_the_models_file():
         np.testing.assert_allclose(values.ravel(), np.arange(values.size) / values.size, rtol=1e-6)
 
 
+def test_an_update_that_an_aggregator_keeps_stays_as_it_was():
+    kept = []
+
+    class Keeps(FedAvg):
+        def aggregate(self, model, updates):
+            if self.server.version == 2:
+                delta = updates[0].delta["0.weight"][1]
+                kept.extend([delta, delta.copy()])
+            return super().aggregate(model, updates)
+
+    run(aggregator=Keeps)
+    np.testing.assert_array_equal(*kept)
+
+
 def test_a_rule_makes_the_mean_that_an_aggregator_advances_along():
     median = {"federation.rule": "median"}
     built_in = run(median | {"federation.server_momentum": 0.5})

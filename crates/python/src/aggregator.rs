@@ -51,13 +51,15 @@ impl PythonAggregator {
         py: Python<'py>,
         terms: &[Term],
     ) -> PyResult<Vec<impl IntoPyObject<'py> + use<'py>>> {
-        let deltas = self.layout.to_arrays(py, terms.iter().map(|term| &*term.delta))?;
-        let fields = |(term, delta): (&Term, Bound<'py, PyAny>)| {
+        let deltas = self.driver.bind(py).call_method1("rows", (terms.len(),))?;
+        let fields = |(term, delta): (&Term, PyResult<Bound<'py, PyAny>>)| {
+            let delta = delta?;
+            self.layout.fill(&delta, &term.delta)?;
             let Term { device, samples, steps, loss, staleness, weight, discount, .. } = *term;
             let extras = extras::to_dict(py, term.extras)?;
             Ok((delta, extras, device, samples, steps, loss, staleness, weight, discount))
         };
-        terms.iter().zip(deltas).map(fields).collect()
+        terms.iter().zip(deltas.try_iter()?).map(fields).collect()
     }
 
     /// The fields of `edgetwin.Mean`.

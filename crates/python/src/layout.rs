@@ -1,5 +1,7 @@
 //! A model's vectors as Python sees them: one tensor after another, each in PyTorch's order.
 
+use std::borrow::Cow;
+
 use edgetwin::agents::federation::Experiment;
 use edgetwin::learn::nn::Tensor;
 use pyo3::buffer::PyBuffer;
@@ -14,6 +16,7 @@ pub struct Layout {
     pub shapes: Vec<(String, Vec<usize>)>,
     /// Where the engine's vector has each of the tensors' values.
     places: Vec<u32>,
+    is_in_order: bool,
     vector_of: Box<VectorOf>,
 }
 
@@ -23,34 +26,29 @@ impl Layout {
         let numbered: Vec<_> = (0..experiment.parameters as u32).map(f32::from_bits).collect();
         let tensors = experiment.tensors(&numbered);
         let values = tensors.iter().flat_map(|tensor| &tensor.values);
+        let places: Vec<_> = values.map(|value| value.to_bits()).collect();
         Layout {
-            places: values.map(|value| value.to_bits()).collect(),
+            is_in_order: places.iter().copied().eq(0..experiment.parameters as u32),
+            places,
             shapes: tensors.into_iter().map(|tensor| (tensor.name, tensor.shape)).collect(),
             vector_of: Box::new(experiment.vector_of()),
         }
     }
 
     pub fn to_array<'py>(&self, py: Python<'py>, vector: &[f32]) -> PyResult<Bound<'py, PyAny>> {
-        Ok(self.to_arrays(py, [vector].into_iter())?.remove(0))
+        bridge::to_array(py, &self.arranged(vector))
     }
 
-    /// The arrays are rows of one matrix, whose large pages take far less time to get.
-    pub fn to_arrays<'py, 'a>(
-        &self,
-        py: Python<'py>,
-        vectors: impl ExactSizeIterator<Item = &'a [f32]>,
-    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let shape = (vectors.len(), self.places.len());
-        let matrix = py.import("numpy")?.call_method1("empty", (shape, "float32"))?;
-        let mut values = Vec::new();
-        let fill = |(row, vector): (PyResult<Bound<'py, PyAny>>, &[f32])| {
-            let row = row?;
-            values.clear();
-            values.extend(self.places.iter().map(|&place| vector[place as usize]));
-            PyBuffer::get(&row)?.copy_from_slice(py, &values)?;
-            Ok(row)
-        };
-        matrix.try_iter()?.zip(vectors).map(fill).collect()
+    /// As [`to_array`](Self::to_array), into an array that is at hand.
+    pub fn fill(&self, array: &Bound<PyAny>, vector: &[f32]) -> PyResult<()> {
+        PyBuffer::get(array)?.copy_from_slice(array.py(), &self.arranged(vector))
+    }
+
+    fn arranged<'a>(&self, vector: &'a [f32]) -> Cow<'a, [f32]> {
+        if self.is_in_order {
+            return vector.into();
+        }
+        self.places.iter().map(|&place| vector[place as usize]).collect()
     }
 
     /// The engine's vector, from an array for each tensor.
