@@ -35,6 +35,7 @@ fn a_mistake_is_shown_on_its_line_with_the_fix_and_nothing_runs() {
         ("seed = 1e30\n[data]", 1, "too many digits"),
         ("format = 2\n[data]", 1, "at most 1"),
         ("[federation]\nselector = \"mine.py:Mine\"", 2, "pip install"),
+        ("[flower]\napp = \"absent\"", 2, "pyproject.toml"),
         ("[agents]\ndevices = \"mine.py:Mine\"", 2, "pip install"),
         ("[agents]\ndevices = \"mine.py\"", 2, "\"file.py:name\""),
     ];
@@ -109,4 +110,11 @@ fn a_sweeps_target_must_be_logged_as_the_run_goes_on() {
         let sweep = ["sweep", "quickstart", "--set", "radio={}", "--target", target];
         assert!(crate::exits(2, folder.path(), &sweep).contains("is not logged"), "{target}");
     }
+}
+
+#[test]
+fn a_flower_app_is_told_what_to_install() {
+    let app = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/flower/mean");
+    let printed = exits(2, tempfile::tempdir().unwrap().path(), &["check", app]);
+    assert!(printed.contains("pip install \".[flower]\""), "{printed}");
 }

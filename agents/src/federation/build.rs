@@ -135,6 +135,8 @@ fn set_up(census: Census, cloud: Group, stage: &mut Stage) -> Result<Setup, Prob
     let size_of =
         |trainer: &AnyTrainer| trainer.template(parameters.len()).map(Trained::wire_bytes);
     let update_bytes = size_of(&strategies.trainer);
+    let template = strategies.trainer.template(parameters.len());
+    let sends_only_deltas = template.is_some_and(|update| update.extras.is_empty());
     let may_offload = !strategies.contracts.hold(Guarantee::OnDevice);
     let edge_update_bytes = may_offload.then(|| size_of(&strategies.edge_trainer)).flatten();
     let state_bytes = strategies.contracts.kept_vectors() * task.model_bytes() as f64;
@@ -173,6 +175,9 @@ fn set_up(census: Census, cloud: Group, stage: &mut Stage) -> Result<Setup, Prob
         has_rounds,
         whole,
         may_end_short: whole.is_none() && !strategies.contracts.need(Guarantee::RandomSample),
+        has_plain_sums: whole.is_none()
+            && sends_only_deltas
+            && strategies.contracts.hold(Guarantee::WeightedSum),
         devices_remember: state_bytes > 0.0,
         acknowledges,
         keeps_tickets: acknowledges || !has_rounds && whole.is_some_and(|w| w.tier == Tier::Edge),

@@ -36,6 +36,8 @@ pub struct EdgeServer {
 struct Round {
     version: u64,
     awaited: BTreeSet<u32>,
+    /// The devices that are awaited no longer, and have sent nothing.
+    absent: Vec<u32>,
     arrived: u32,
     collect: Collect,
     fold: Fold,
@@ -64,7 +66,7 @@ impl Agent for EdgeServer {
             ToEdge::Upload(upload) => self.collect(upload, cx),
             ToEdge::Declined(ticket) => {
                 if let Some(round) = self.rounds.get_mut(&ticket) {
-                    round.awaited.remove(&device);
+                    round.absent.extend(round.awaited.take(&device));
                     self.close_if_complete(ticket, cx);
                 }
             }
@@ -107,7 +109,9 @@ impl EdgeServer {
         let Invitation { call, mut model, collect, mut orders } = invitation;
         let setup = self.setup.clone();
         let ticket = call.ticket;
-        orders.retain(|order| !cx.refuses(setup.fleet.devices.id(order.device as usize)));
+        let is_refused =
+            |order: &mut Order| cx.refuses(setup.fleet.devices.id(order.device as usize));
+        let absent = orders.extract_if(.., is_refused).map(|order| order.device).collect();
         if let Some(collect) = collect {
             if ticket <= self.latest {
                 return;
@@ -117,6 +121,7 @@ impl EdgeServer {
             let round = Round {
                 version: model.version,
                 awaited: orders.iter().map(|order| order.device).collect(),
+                absent,
                 arrived: 0,
                 collect,
                 fold: Fold::new(Vec::new(), Yardstick::of(&model), &setup),
@@ -229,17 +234,16 @@ impl EdgeServer {
     }
 
     fn close(&mut self, ticket: Ticket, cx: &mut Context<Self>) {
-        let Some(Round { version, arrived, collect, fold, .. }) = self.rounds.remove(&ticket)
-        else {
-            return;
-        };
+        let Some(round) = self.rounds.remove(&ticket) else { return };
+        let Round { version, awaited, mut absent, arrived, collect, fold } = round;
+        absent.extend(awaited);
         let setup = &self.setup;
         if arrived == 0 || collect == Collect::Relayed || setup.folds_whole_at(Tier::Cloud) {
-            let answer = Answer { ticket, folded: None, whole: fold.into_uploads() };
+            let answer = Answer { ticket, folded: None, whole: fold.into_uploads(), absent };
             return cx.send(setup.cloud, ToCloud::Answer(answer));
         }
         let ends = setup.fleet.edge_cpu(cx.index()).run(setup.cycles_to_fold(arrived as usize), cx);
-        let answer = Answer { ticket, folded: Some(cx.compute(fold)), whole: Vec::new() };
+        let answer = Answer { ticket, folded: Some(cx.compute(fold)), whole: Vec::new(), absent };
         cx.after(ends, ToEdge::Folded(answer, version));
     }
 

@@ -2,7 +2,7 @@
 
 use edgetwin_learn::aggregate::is_plausible;
 use edgetwin_learn::nn::vector;
-use edgetwin_runtime::{Deferred, Fixed, Job, Scope};
+use edgetwin_runtime::{Deferred, Fixed, Job, Scope, codec};
 use serde::{Deserialize, Serialize};
 
 use super::Global;
@@ -132,6 +132,10 @@ impl Fold {
         }
     }
 
+    fn len(&self) -> usize {
+        self.earlier.len() * self.setup.folded_at_a_time + self.uploads.len()
+    }
+
     /// The updates, of an aggregator that takes them whole.
     pub fn into_uploads(self) -> Vec<Upload> {
         self.uploads
@@ -147,8 +151,7 @@ impl Job for Fold {
             folded.add_whole(&self.uploads, self.yardstick, &self.setup);
             return folded;
         }
-        let count = self.earlier.len() * self.setup.folded_at_a_time + self.uploads.len();
-        folded.outcomes.reserve_exact(count);
+        folded.outcomes.reserve_exact(self.len());
         if self.setup.folded_at_a_time == 1 {
             // The last to arrive is likely the longest, which must not be the last to begin.
             self.earlier.last().map(Deferred::get);
@@ -156,7 +159,16 @@ impl Job for Fold {
         self.earlier.iter().for_each(|few| folded.merge(few.get(), 1.0));
         self.uploads.iter().for_each(|upload| upload.work.prefetch());
         self.uploads.iter().for_each(|upload| folded.add(upload, self.yardstick, &self.setup));
+        if self.setup.has_plain_sums {
+            folded.sum.delta.resize(self.setup.first.parameters.len(), 0.0);
+        }
         folded
+    }
+
+    fn wire_bytes(&self) -> Option<u64> {
+        let outcome = codec::wire_bytes(&Outcome { loss: Some(0.0), ..Outcome::default() });
+        let sum = codec::wire_bytes(&Folded::default()) + self.setup.task.model_bytes();
+        self.setup.has_plain_sums.then(|| sum + self.len() as u64 * outcome)
     }
 
     fn memory_bytes(&self) -> u64 {

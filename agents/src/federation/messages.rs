@@ -102,6 +102,8 @@ pub struct Answer {
     pub folded: Option<Deferred<Fold>>,
     /// The updates themselves, when the aggregator takes them whole at the cloud.
     pub whole: Vec<Upload>,
+    /// The devices whose updates never came, so that the cloud need not open the sum to know.
+    pub absent: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -48,6 +48,8 @@ pub struct Setup {
     pub whole: Option<Whole>,
     /// Whether a model may be made from fewer updates than usual, to end at `updates` exactly.
     pub may_end_short: bool,
+    /// Whether a sum is only a delta and its weights, so that it can be sent before it is computed.
+    pub has_plain_sums: bool,
     pub devices_remember: bool,
     pub acknowledges: bool,
     /// Whether the cloud keeps each device's latest ticket that counted.

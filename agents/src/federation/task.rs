@@ -161,13 +161,6 @@ impl Task {
         scores.unwrap_or_else(|cause| fail("an evaluation", &cause))
     }
 
-    /// The scores of `parameters` on a device's test rows.
-    #[allow(dead_code)]
-    pub fn score_device(&self, device: usize, parameters: &[f32]) -> Evaluation {
-        let (data, rows) = self.test_rows(device);
-        self.score(parameters, data, &[&rows]).swap_remove(0)
-    }
-
     /// The cycles that plain training takes for each row that it visits.
     pub fn cycles_per_row(&self) -> f64 {
         let usual = CYCLES_PER_OPERATION * self.model.operations() as f64;

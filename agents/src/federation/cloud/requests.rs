@@ -76,12 +76,13 @@ impl Cloud {
     }
 
     pub(super) fn take_answer(&mut self, edge: u32, answer: Answer, cx: &mut Context<Self>) {
-        let Answer { ticket, folded, whole } = answer;
+        let Answer { ticket, folded, whole, mut absent } = answer;
         let Some(round) = self.rounds.get_mut(&ticket) else { return };
         let Some(asked) = round.awaited.remove(&edge) else { return };
-        let outcomes = folded.iter().flat_map(|folded| &folded.get().outcomes);
-        let receipts = whole.iter().map(|upload| upload.receipt.device);
-        let came: Vec<u32> = outcomes.map(|outcome| outcome.device).chain(receipts).collect();
+        absent.sort_unstable();
+        // An update that was relayed may yet have been lost on its way here.
+        let is_relayed = round.enough.is_some();
+        let came = |device: &u32| !is_relayed && absent.binary_search(device).is_err();
         if let Some(harvest) = &mut round.harvest {
             harvest.folded.extend(folded.map(|folded| (edge, folded)));
             harvest.uploads.extend(whole);
@@ -94,23 +95,20 @@ impl Cloud {
         }
     }
 
-    /// Releases the devices that one edge server asked in a round, of which these have answered.
+    /// Releases the devices that one edge server asked in a round, and gives up on those
+    /// whose updates never `came`.
     fn account_for(
         &mut self,
         ticket: Ticket,
         mut asked: Vec<u32>,
-        mut came: Vec<u32>,
+        came: impl Fn(&u32) -> bool,
         cx: &mut Context<Self>,
     ) {
         let round = &self.rounds[&ticket];
         let version = round.version;
         asked.retain(|device| !round.relayed.contains(device));
-        came.iter().for_each(|&device| self.release(device, cx));
-        if came.len() < asked.len() {
-            came.sort_unstable();
-            asked.retain(|device| came.binary_search(device).is_err());
-            self.miss(ticket, version, &asked, cx);
-        }
+        asked.extract_if(.., |device| came(device)).for_each(|device| self.release(device, cx));
+        self.miss(ticket, version, &asked, cx);
     }
 
     fn miss(&mut self, ticket: Ticket, version: u64, devices: &[u32], cx: &mut Context<Self>) {
@@ -160,7 +158,7 @@ impl Cloud {
         } else if let Some(round) = self.rounds.get_mut(&ticket) {
             for (edge, asked) in std::mem::take(&mut round.awaited) {
                 self.roster.suspects.insert(edge);
-                self.account_for(ticket, asked, Vec::new(), cx);
+                self.account_for(ticket, asked, |_| false, cx);
             }
             self.end_round(ticket);
         }
