@@ -311,3 +311,9 @@ def test_mistakes_are_refused_with_their_cause(monkeypatch):
     monkeypatch.setattr("importlib.metadata.version", lambda _: "1.8.0")
     with pytest.raises(edgetwin.ScenarioError, match="but 1.8.0 is installed"):
         run()
+
+
+def test_a_round_of_many_nodes_gives_each_its_own_call():
+    """Their calls go to the workers several at a time."""
+    result = run("legacy", {"devices.count": 200}, threads=2, rounds=2)
+    np.testing.assert_allclose(result.weights()["0"], fedavg(2, np.arange(200)))

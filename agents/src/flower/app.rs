@@ -21,8 +21,8 @@ pub trait App: Send + Sync {
     /// The server app, about to begin.
     fn serve(&self, launch: &Launch, seed: u64, first_id: u64) -> Result<Box<dyn Server>, String>;
 
-    /// Has the client app handle one message. An exception of its own is part of the response.
-    fn call(&self, launch: &Launch, request: &Request) -> Result<Response, String>;
+    /// Has the client app handle each of these. An exception of its own is part of a response.
+    fn call(&self, launch: &Launch, requests: &[Request]) -> Result<Vec<Response>, String>;
 
     /// `reply`, after `forge` has changed how far its arrays are from those that were `sent`.
     fn tamper(

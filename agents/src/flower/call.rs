@@ -1,6 +1,8 @@
-//! One call of the client app, as a job for the compute pool.
+//! Calls of the client app, as a job for the compute pool.
 
-use edgetwin_runtime::{Fixed, Job, random};
+use std::collections::BTreeMap;
+
+use edgetwin_runtime::{Deferred, Fixed, Job, Scope, random};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
@@ -11,35 +13,75 @@ use super::{Content, Header, Request, Response};
 const CYCLES_PER_MULTIPLY_ADD: f64 = 2.0;
 /// Training costs three forward passes.
 const PASSES_TO_TRAIN: f64 = 3.0;
+/// The messages of one push make about this many jobs, since a trip to a worker takes as long as a
+/// small call does. A job has at most so many of them, and so many bytes.
+const JOBS_FOR_A_PUSH: usize = 32;
+const MOST_CALLS: usize = 32;
+const MOST_BYTES: usize = 2 << 20;
 
 #[derive(Serialize, Deserialize)]
-pub struct Call {
+pub struct Calls {
     setup: Fixed<Setup>,
-    request: Request,
+    requests: Vec<Request>,
 }
 
-impl Call {
-    pub fn new(setup: &Fixed<Setup>, header: &Header, content: &Content, state: &Content) -> Self {
-        let request = Request {
-            header: header.clone(),
-            content: content.clone(),
-            state: state.clone(),
-            seed: random::stream(setup.seed, "client app", header.id).random(),
-        };
-        Call { setup: setup.clone(), request }
+/// A call that has been begun before its message arrives.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ahead {
+    /// The state that the node is taken to have.
+    state: Content,
+    job: Deferred<Calls>,
+    place: usize,
+}
+
+impl Setup {
+    pub fn request(&self, header: &Header, content: &Content, state: Content) -> Request {
+        let seed = random::stream(self.seed, "client app", header.id).random();
+        Request { header: header.clone(), content: content.clone(), state, seed }
     }
 }
 
-impl Job for Call {
-    type Output = Result<Response, String>;
+impl Ahead {
+    /// Hands `requests` to the pool, and gives each one's call by its message's number.
+    pub fn begin(
+        requests: &[Request],
+        setup: &Fixed<Setup>,
+        cx: &mut Scope,
+    ) -> BTreeMap<u64, Self> {
+        let largest = requests.iter().map(bytes_of).max().unwrap_or(0);
+        let together = (requests.len() / JOBS_FOR_A_PUSH).min(MOST_BYTES / (largest + 1));
+        let mut calls = BTreeMap::new();
+        for some in requests.chunks(together.clamp(1, MOST_CALLS)) {
+            let job = cx.compute(Calls { setup: setup.clone(), requests: some.to_vec() });
+            for (place, request) in some.iter().enumerate() {
+                let ahead = Ahead { state: request.state.clone(), job: job.clone(), place };
+                calls.insert(request.header.id, ahead);
+            }
+        }
+        calls
+    }
+
+    /// Its result, if the node has the state that it was taken to have.
+    pub fn response(&self, state: &Content) -> Option<Result<Response, String>> {
+        let responses = || self.job.get().as_ref().map_err(String::clone);
+        (self.state == *state).then(|| responses().map(|all| all[self.place].clone()))
+    }
+}
+
+fn bytes_of(request: &Request) -> usize {
+    request.content.len() + request.state.len()
+}
+
+impl Job for Calls {
+    type Output = Result<Vec<Response>, String>;
 
     fn run(&self) -> Self::Output {
-        self.setup.app.call(&self.setup.launch, &self.request)
+        self.setup.app.call(&self.setup.launch, &self.requests)
     }
 
     /// A reply is usually no larger than what it answers.
     fn memory_bytes(&self) -> u64 {
-        (self.request.content.len() + self.request.state.len()) as u64
+        self.requests.iter().map(bytes_of).sum::<usize>() as u64
     }
 }
 

@@ -7,7 +7,7 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::build::Setup;
-use super::call::Call;
+use super::call::Ahead;
 use super::courier::{Courier, Frame};
 use super::messages::{Instruction, LinkTimer, Reply, ToLink, ToRelay};
 use super::metrics::{self, ENERGY, REPLIES, UNANSWERED, UPLINK_BYTES};
@@ -132,7 +132,7 @@ impl Link {
         step.output.lines().for_each(|line| tracing::info!("{line}"));
         self.record(&step.metrics, cx);
         let Some(wait) = step.wait else { return cx.finish(NAME) };
-        step.messages.into_iter().for_each(|(header, content)| self.push(header, content, cx));
+        self.push(step.messages, cx);
         self.run.wait = Some(wait);
         self.run.vain_waits += 1;
         if wait.until != Time::NEVER {
@@ -162,24 +162,34 @@ impl Link {
         }
     }
 
-    fn push(&mut self, header: Header, content: Content, cx: &mut Context<Self>) {
-        let Header { id, node, expires, .. } = header;
-        let run = &mut self.run;
-        let is_idle = run.open_at.range((node, 0)..(node + 1, 0)).next().is_none();
-        cx.sync().messages = id + 1;
-        run.open.insert(id, node);
-        run.open_at.insert((node, id));
-        if !run.roster.is_online(node) {
+    fn push(&mut self, messages: Vec<(Header, Content)>, cx: &mut Context<Self>) {
+        let Run { open, open_at, roster, states, .. } = &mut self.run;
+        let mut requests = Vec::new();
+        for (header, content) in &messages {
+            let Header { id, node, .. } = *header;
+            let is_idle = open_at.range((node, 0)..(node + 1, 0)).next().is_none();
+            if is_idle && roster.is_online(node) {
+                let state = states.get(&node).cloned().unwrap_or_default();
+                requests.push(self.setup.request(header, content, state));
+            }
+            cx.sync().messages = id + 1;
+            open.insert(id, node);
+            open_at.insert((node, id));
+        }
+        let mut begun = Ahead::begin(&requests, &self.setup, cx);
+        for (header, content) in messages {
+            let ahead = Local(begun.remove(&header.id));
+            self.post(Instruction { header, content, run: cx.disk().runs, ahead }, cx);
+        }
+    }
+
+    fn post(&mut self, instruction: Instruction, cx: &mut Context<Self>) {
+        let Header { id, node, expires, .. } = instruction.header;
+        if !self.run.roster.is_online(node) {
             return cx.after(NOTICED_AFTER, ToLink::Undeliverable(id));
         }
-        let ahead = is_idle.then(|| {
-            let state = run.states.get(&node).cloned().unwrap_or_default();
-            let call = cx.compute(Call::new(&self.setup, &header, &content, &state));
-            (state, call)
-        });
-        let patience = self.setup.patience(&content, self.setup.slowest.down_bps);
-        let instruction = Instruction { header, content, run: cx.disk().runs, ahead: Local(ahead) };
-        let frame = run.courier.post(id, instruction, patience, expires);
+        let patience = self.setup.patience(&instruction.content, self.setup.slowest.down_bps);
+        let frame = self.run.courier.post(id, instruction, patience, expires);
         self.send(node, frame, cx);
         cx.after(patience, ToLink::Unconfirmed(id));
         cx.set_timer(LinkTimer::Expired(id), expires.max(cx.now()) - cx.now());

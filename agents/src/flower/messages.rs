@@ -1,9 +1,9 @@
 //! What the cloud, the relays and the nodes say to each other.
 
-use edgetwin_runtime::{Deferred, Local};
+use edgetwin_runtime::Local;
 use serde::{Deserialize, Serialize};
 
-use super::call::Call;
+use super::call::Ahead;
 use super::courier::Frame;
 use super::{Content, Header};
 
@@ -16,7 +16,7 @@ pub struct Instruction {
     pub run: u32,
     /// The call, begun ahead on the state that the node is thought to have, so that no core idles.
     /// The node uses it only if that is its state, so it changes no result.
-    pub ahead: Local<Option<(Content, Deferred<Call>)>>,
+    pub ahead: Local<Option<Ahead>>,
 }
 
 /// A message from a client app.

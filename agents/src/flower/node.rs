@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use edgetwin_runtime::{Agent, Context, Fixed, Job, Local, Time};
+use edgetwin_runtime::{Agent, Context, Fixed, Local, Time};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::build::Setup;
-use super::call::{self, Call};
+use super::call;
 use super::courier::{Courier, Frame};
 use super::messages::{Beat, Instruction, Reply, ToLink, ToNode, ToRelay};
 use super::metrics::{CALLS, ERRORS, POISONED};
@@ -130,10 +130,11 @@ impl Node {
     ) -> Result<Response, String> {
         let Instruction { header, content, ahead, .. } = instruction;
         let state = self.work().state.clone();
-        let mut response = match &ahead.0 {
-            Some((assumed, call)) if *assumed == state => call.get().clone(),
-            _ => Call::new(&self.setup, header, content, &state).run(),
-        }?;
+        let begun = ahead.0.as_ref().and_then(|ahead| ahead.response(&state));
+        let mut response = begun.unwrap_or_else(|| {
+            let request = self.setup.request(header, content, state);
+            Ok(self.setup.app.call(&self.setup.launch, &[request])?.remove(0))
+        })?;
         if let Some(poison) = cx.misbehaviour::<Poison>() {
             let mut rng = cx.rng("poison");
             let mut forge =

@@ -9,6 +9,7 @@ use edgetwin::runtime::Time;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyBytes;
 
 use crate::bridge;
 
@@ -56,6 +57,21 @@ fn content(bytes: PyBackedBytes) -> Content {
     bytes[..].into()
 }
 
+fn response(fields: &Bound<PyAny>) -> PyResult<Response> {
+    let (reply, state, traceback, (multiply_adds, examples, parameters), slept, output) =
+        fields.extract()?;
+    Ok(Response {
+        reply: content(reply),
+        state: content(state),
+        traceback,
+        multiply_adds,
+        examples,
+        parameters,
+        slept: Time::from_nanos(slept),
+        output,
+    })
+}
+
 impl flower::App for App {
     fn uses_pytorch(&self) -> bool {
         self.uses_pytorch
@@ -72,24 +88,22 @@ impl flower::App for App {
         Ok(Box::new(Server(Closing(server))))
     }
 
-    fn call(&self, launch: &Launch, request: &Request) -> Result<Response, String> {
-        let Header { id, node, message_type, group_id, created, expires } = &request.header;
-        let fields = (id, node, message_type, group_id, created.nanos(), expires.nanos());
-        let Request { content: sent, state, seed, .. } = request;
-        let arguments = (launch_fields(launch), fields, &sent[..], &state[..], seed);
+    fn call(&self, launch: &Launch, requests: &[Request]) -> Result<Vec<Response>, String> {
         bridge::call(|py| {
-            let (reply, state, traceback, (multiply_adds, examples, parameters), slept, output) =
-                self.app.call_method1(py, "call", arguments)?.extract(py)?;
-            Ok(Response {
-                reply: content(reply),
-                state: content(state),
-                traceback,
-                multiply_adds,
-                examples,
-                parameters,
-                slept: Time::from_nanos(slept),
-                output,
-            })
+            let mut arguments = Vec::new();
+            // One object for equal contents in a row is sent to the worker once.
+            for alike in requests.chunk_by(|a, b| a.content == b.content) {
+                let sent = PyBytes::new(py, &alike[0].content);
+                for Request { header, state, seed, .. } in alike {
+                    let Header { id, node, message_type, group_id, created, expires } = header;
+                    let fields =
+                        (id, node, message_type, group_id, created.nanos(), expires.nanos());
+                    arguments.push((fields, sent.clone(), &state[..], seed));
+                }
+            }
+            let responses =
+                self.app.bind(py).call_method1("call", (launch_fields(launch), arguments))?;
+            responses.try_iter()?.map(|one| response(&one?)).collect()
         })
     }
 

@@ -46,9 +46,9 @@ class App:
         process.call(None, jobs.serve, self._project, Launch(*launch), seed, first_id)
         return Server(process, lambda: self._idle.append(process))
 
-    def call(self, launch: tuple[str, int, bool], *request: object) -> Any:
-        """What the client app makes of a message."""
-        return self._clients.call(None, jobs.call, self._project, Launch(*launch), *request)
+    def call(self, launch: tuple[str, int, bool], requests: list[Any]) -> Any:
+        """What the client app makes of each message."""
+        return self._clients.call(None, jobs.call, self._project, Launch(*launch), requests)
 
     def delta(self, sent: bytes, reply: bytes) -> Any:
         """How far the arrays of a reply are from those that were sent, as one vector."""

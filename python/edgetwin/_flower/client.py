@@ -11,7 +11,7 @@ from flwr.common.constant import NUM_PARTITIONS_KEY, PARTITION_ID_KEY, SUPERLINK
 from .._errors import describe
 from .._seeds import seed_all
 from . import clock, cost, wire
-from .jobs import Launch, load, take_output
+from .jobs import Launch, load, settle, take_output
 
 _parse = functools.lru_cache(maxsize=16)(tomllib.loads)
 
@@ -67,4 +67,5 @@ def _load(name: str) -> Any:
     seed_all(0)
     app = load(name, ClientApp)
     take_output()
+    settle()
     return app

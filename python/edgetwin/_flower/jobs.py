@@ -1,6 +1,7 @@
 """The ways into a worker process. Each readies the process before it imports anything of Flower's."""
 
 import functools
+import gc
 import importlib
 import io
 import os
@@ -52,6 +53,11 @@ def load(name: str, kind: type) -> Any:
     return found
 
 
+def settle() -> None:
+    """Keeps the garbage collector from going through the libraries' objects again and again."""
+    gc.freeze()
+
+
 def inspect(project: Project) -> bool:
     """Imports both components, and says whether they use PyTorch."""
     ready(project)
@@ -61,6 +67,7 @@ def inspect(project: Project) -> bool:
 
     load(project.client, ClientApp)
     load(project.server, ServerApp)
+    settle()
     return "torch" in sys.modules
 
 
@@ -87,12 +94,12 @@ def ask(method: str, *arguments: object) -> Any:
     return getattr(_session, method)(*arguments)
 
 
-def call(project: Project, launch: Launch, *request: Any) -> Any:
+def call(project: Project, launch: Launch, requests: list[Any]) -> Any:
     """See `client.call`."""
     ready(project)
     from . import client
 
-    return client.call(project.client, launch, *request)
+    return [client.call(project.client, launch, *request) for request in requests]
 
 
 def delta(project: Project, sent: bytes, reply: bytes) -> Any:

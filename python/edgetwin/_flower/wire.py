@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from flwr.app import Error, Message, Metadata, RecordDict
+from flwr.app import ArrayRecord, Error, Message, Metadata, RecordDict
 from flwr.app.message.message import make_message
 from flwr.common.serde import recorddict_from_proto, recorddict_to_proto
 from flwr.common.serde_utils import error_from_proto, error_to_proto
@@ -36,7 +36,21 @@ def encode(body: RecordDict | Error) -> bytes:
     """The bytes of a message's content or error, or of a context's state."""
     if isinstance(body, Error):
         return bytes(Body(error=error_to_proto(body)).SerializeToString())
-    return bytes(Body(content=recorddict_to_proto(body)).SerializeToString())
+    encoded = Body()
+    for key, record in body.items():
+        if not isinstance(record, ArrayRecord):
+            encoded.content.MergeFrom(recorddict_to_proto(RecordDict({key: record})))
+            continue
+        # Flower's own function copies the arrays at each of its five levels.
+        arrays = encoded.content.items.add(key=key).array_record
+        arrays.SetInParent()
+        for name, array in record.items():
+            proto = arrays.items.add(key=name).value
+            proto.dtype = array.dtype
+            proto.shape.extend(array.shape)
+            proto.stype = array.stype
+            proto.data = array.data
+    return bytes(encoded.SerializeToString())
 
 
 def decode(encoded: bytes) -> RecordDict | Error:
