@@ -17,7 +17,6 @@ SMALL = {"hidden": "", "batch-size": 6, "learning-rate": 0.1}
 CASES: dict[str, tuple[int, dict[str, object]]] = {
     "784-200-200-10, 10 of 100 nodes, 100 rounds": (100, {"num-server-rounds": 100}),
     "784-10, 1,000 of 10,000 nodes, 20 rounds": (10_000, SMALL),
-    "100,000 nodes, no round": (100_000, SMALL | {"num-server-rounds": 0}),
 }
 
 

@@ -11,6 +11,7 @@ import re
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from multiprocessing.reduction import DupFd
@@ -39,6 +40,9 @@ _ENVIRONMENT = {
 }
 # The command ends the run in good order on these, and still needs its workers for that.
 _INTERRUPTS = {signal.SIGINT, signal.SIGTERM}
+
+# Were a queue's own thread to free one as the program ends, loky would report it as leaked.
+_latest_semaphores: deque[Any] = deque(maxlen=1024)
 
 # In a worker: the way to its parent, the memory of shared values, and the memory of its own jobs.
 _pipe: Connection
@@ -164,6 +168,7 @@ class _Context(LokyContext):  # type: ignore[misc]
 
     def _noted(self, semaphore: Any) -> Any:
         self.names.append(semaphore._semlock.name)
+        _latest_semaphores.append(semaphore)
         return semaphore
 
     def unlink(self) -> None:
