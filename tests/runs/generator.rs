@@ -186,7 +186,6 @@ impl Generator<'_> {
         self.conditions.extend(["federation.rounds >= 2", "federation.updates >= 5"]);
         self.line("model.layers = []\ndata.samples_per_device = 12");
         self.maybe(0.4, "training.cycles_per_sample", &["1e6", "2e7"]);
-        self.maybe(0.2, "training.steps", &["3", "'1..4'"]);
         self.maybe(0.15, "federation.partial_updates", &["true"]);
         self.maybe(0.3, "federation.evaluate_every", &["0", "3"]);
         let mode = self.set("federation.mode", &["'sync'", "'sync'", "'async'", "'buffered'"]);
@@ -199,6 +198,8 @@ impl Generator<'_> {
             );
             self.line("allocation.drl.rounds = 10");
             self.maybe(0.3, "allocation.edge_training", &["true"]);
+        } else {
+            self.maybe(0.2, "training.steps", &["3", "'1..4'"]);
         }
         let rules = ["'median'", "'trimmed-mean'", "'krum'", "'multi-krum'", "'bulyan'"];
         if mode != "'async'" && devices >= 8 && self.chance(0.4) {
