@@ -317,3 +317,11 @@ def test_a_round_of_many_nodes_gives_each_its_own_call():
     """Their calls go to the workers several at a time."""
     result = run("legacy", {"devices.count": 200}, threads=2, rounds=2)
     np.testing.assert_allclose(result.weights()["0"], fedavg(2, np.arange(200)))
+
+
+def test_an_app_that_has_ended_does_not_begin_again_while_another_family_goes_on():
+    crash = [{"kind": "crash", "target": "cloud", "at": "10 s", "for": "1 s"}]
+    clients = {"clients": 1, "transactions": 40, "think_time": "5 s"}
+    result = run(changes={"ledger": clients}, faults=crash)
+    assert result.summary["virtual_time_s"] > 50
+    assert series(result, "flower.round") == [0, 1, 2, 3]

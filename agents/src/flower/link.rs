@@ -54,6 +54,7 @@ struct Run {
 pub struct Disk {
     runs: u32,
     messages: u64,
+    has_ended: bool,
 }
 
 impl Agent for Link {
@@ -110,6 +111,9 @@ impl Link {
     }
 
     fn launch(&mut self, cx: &mut Context<Self>) {
+        if cx.disk().has_ended {
+            return;
+        }
         cx.sync().runs += 1;
         let seed = cx.rng("server app").random();
         match self.setup.app.serve(&self.setup.launch, seed, cx.disk().messages) {
@@ -131,7 +135,10 @@ impl Link {
         };
         step.output.lines().for_each(|line| tracing::info!("{line}"));
         self.record(&step.metrics, cx);
-        let Some(wait) = step.wait else { return cx.finish(NAME) };
+        let Some(wait) = step.wait else {
+            cx.sync().has_ended = true;
+            return cx.finish(NAME);
+        };
         self.push(step.messages, cx);
         self.run.wait = Some(wait);
         self.run.vain_waits += 1;

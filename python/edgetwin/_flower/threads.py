@@ -25,7 +25,6 @@ from .tasks import NODES, Tasks
 _SETTLED = "settled"
 
 _REAL = SimpleNamespace(
-    executor=concurrent.futures.ThreadPoolExecutor,
     wait=concurrent.futures.wait,
     as_completed=concurrent.futures.as_completed,
 )
@@ -33,7 +32,7 @@ _REAL = SimpleNamespace(
 
 def install() -> None:
     """Replaces the threads that a server app can start. Call it before the app is imported."""
-    concurrent.futures.ThreadPoolExecutor = _Executor  # type: ignore[misc, assignment]
+    concurrent.futures.ThreadPoolExecutor = _Executor  # type: ignore[misc]
     concurrent.futures.wait = _wait
     concurrent.futures.as_completed = _as_completed
     own = SimpleNamespace(Thread=_Thread, Event=_Event, Condition=_Condition, RLock=threading.RLock)
@@ -70,19 +69,20 @@ class _InOrder(set[Any]):
         return iter(sorted(super().__iter__(), key=lambda future: future.number))
 
 
-class _Executor(concurrent.futures.Executor):
-    """Without `max_workers` it has no limit, where Python's would depend on the machine."""
+class _Executor(concurrent.futures.ThreadPoolExecutor):
+    """The app's own has tasks for threads. Without `max_workers` it has no limit, where Python's
+    would depend on the machine. One that another library makes is a real pool."""
 
-    def __new__(cls, *arguments: Any, **options: Any) -> Any:
-        is_the_apps = getcurrent().parent is not None and clock.is_called_by_the_app()
-        return super().__new__(cls) if is_the_apps else _REAL.executor(*arguments, **options)
-
-    def __init__(self, max_workers: int | None = None, thread_name_prefix: str = "") -> None:
+    def __init__(self, max_workers: int | None = None, *arguments: Any, **options: Any) -> None:
+        super().__init__(max_workers, *arguments, **options)
+        self._is_the_apps = getcurrent().parent is not None and clock.is_called_by_the_app()
         self._most = max_workers
         self._busy = 0
         self._queue: deque[tuple[_Future, Callable[[], Any]]] = deque()
 
-    def submit(self, work: Callable[..., Any], /, *arguments: Any, **options: Any) -> _Future:
+    def submit(self, work: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        if not self._is_the_apps:
+            return super().submit(work, *arguments, **options)
         future = _Future()
         self._queue.append((future, partial(work, *arguments, **options)))
         if self._most is None or self._busy < self._most:
@@ -91,12 +91,15 @@ class _Executor(concurrent.futures.Executor):
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        super().shutdown(wait, cancel_futures=cancel_futures)
         while cancel_futures and self._queue:
             self._queue.pop()[0].cancel()
-        if wait:
+        if wait and self._busy:
             _tasks().wait_until(lambda: not self._busy, self, None, "an executor")
 
     def _work(self) -> None:
+        if self._initializer:
+            self._initializer(*self._initargs)
         while self._queue:
             future, work = self._queue.popleft()
             if future.set_running_or_notify_cancel():

@@ -1,7 +1,9 @@
 """A server for each of Flower's strategies and interfaces, and some that are written by hand."""
 
+import asyncio
 import concurrent.futures
 import random
+import threading
 import time
 from pathlib import Path
 
@@ -103,6 +105,8 @@ def spinning(grid, context):
 
 def pooled(grid, context):
     """The nodes in the order in which they answer, through a pool of threads."""
+    # A library's own pool still has real threads.
+    assert asyncio.run(asyncio.to_thread(threading.get_ident)) != threading.get_ident()
     with concurrent.futures.ThreadPoolExecutor() as pool:
         asked = [[order(node, np.zeros(4))] for node in grid.get_node_ids()]
         futures = [pool.submit(grid.send_and_receive, messages) for messages in asked]
