@@ -14,7 +14,7 @@ from . import jobs
 from .jobs import Launch, Project
 
 # edgetwin stands in for some of Flower's own parts, and has been checked against these releases.
-SUPPORTED = ("1.42",)
+SUPPORTED = ("1.38", "1.39", "1.40", "1.41", "1.42")
 
 
 class App:

@@ -10,11 +10,12 @@ from flwr.serverapp import ServerApp
 from safetensors.numpy import save
 
 from .._seeds import seed_all
-from .._sources import is_users
 from . import clock, measures, wire
 from .grid import Answer, VirtualGrid
 from .jobs import Launch, load, take_output
 from .tasks import NODES, Tasks
+
+_NOT_THE_APPS = ("edgetwin.", "flwr.")
 
 
 class Session:
@@ -59,7 +60,7 @@ class Session:
         """Words for what the app waits for, where in its code, and what it said last."""
         words = self._tasks.waits[self._main].reason
         frame = self._main.gr_frame
-        while frame and not is_users(Path(frame.f_code.co_filename)):
+        while frame and frame.f_globals.get("__name__", "").startswith(_NOT_THE_APPS):
             frame = frame.f_back
         if frame:
             words += f", at line {frame.f_lineno} of {Path(frame.f_code.co_filename).name}"
