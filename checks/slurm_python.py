@@ -75,6 +75,8 @@ def ctrl_c_cancels_the_array() -> None:
             time.sleep(0.1)
         os.kill(os.getpid(), signal.SIGINT)
 
+    # A shell starts a job in the background with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=press, daemon=True).start()
     said = ""
     try:
