@@ -1,5 +1,6 @@
 """The random generators that Python, NumPy and PyTorch keep for a whole process."""
 
+import pickle
 import random
 import sys
 import threading
@@ -18,6 +19,13 @@ def seed_all(seed: int) -> None:
     np.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(seed)
+
+
+def states() -> bytes:
+    """Something that changes when any of those generators is drawn from."""
+    torch = sys.modules.get("torch")
+    torchs = torch and torch.get_rng_state().numpy()
+    return pickle.dumps((random.getstate(), np.random.get_state(), torchs))
 
 
 @contextmanager

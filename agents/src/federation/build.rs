@@ -155,7 +155,7 @@ fn set_up(census: Census, cloud: Group, stage: &mut Stage) -> Result<Setup, Prob
     let mut setup = Setup {
         settings: settings.clone(),
         fleet,
-        availability: stage.get().expect("the fleet provides it"),
+        availability: Fleet::availability(stage),
         worst_link: stage.get().map(|WorstLink(link)| link),
         first: Global { version: 0, parameters: Shared::new(parameters) },
         devices: stage.cast.addresses::<Device>(fleet.devices),

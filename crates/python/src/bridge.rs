@@ -3,7 +3,7 @@
 pub use edgetwin::agents::scenario::EXCEPTION;
 use edgetwin::agents::scenario::PythonName;
 pub use edgetwin::runtime::intern;
-use pyo3::buffer::PyBuffer;
+use pyo3::buffer::{Element, PyBuffer};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
@@ -31,16 +31,42 @@ pub fn resolve<'py>(py: Python<'py>, name: &PythonName) -> PyResult<Bound<'py, P
     py.import("edgetwin._names")?.call_method1("resolve", (name.to_string(),))
 }
 
+/// A Python object that is closed when this is dropped.
+pub struct Closing(pub Py<PyAny>);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        Python::attach(|py| {
+            if let Err(error) = self.0.call_method0(py, "close") {
+                error.write_unraisable(py, None);
+            }
+        });
+    }
+}
+
 /// A copy of `values`, as a NumPy array.
 pub fn to_array<'py>(py: Python<'py>, values: &[f32]) -> PyResult<Bound<'py, PyAny>> {
+    array_of(py, values, "f")
+}
+
+/// A copy of row numbers or classes, as a NumPy array.
+pub fn to_indices<'py>(py: Python<'py>, values: &[u32]) -> PyResult<Bound<'py, PyAny>> {
+    array_of(py, values, "uint32")
+}
+
+fn array_of<'py, T: Element>(
+    py: Python<'py>,
+    values: &[T],
+    dtype: &str,
+) -> PyResult<Bound<'py, PyAny>> {
     static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let array = EMPTY.import(py, "numpy", "empty")?.call1((values.len(), "f"))?;
+    let array = EMPTY.import(py, "numpy", "empty")?.call1((values.len(), dtype))?;
     PyBuffer::get(&array)?.copy_from_slice(py, values)?;
     Ok(array)
 }
 
-/// The values of a NumPy array of 32-bit floats, row after row.
-pub fn from_array(array: &Bound<PyAny>) -> PyResult<Vec<f32>> {
+/// The values of a NumPy array, row after row, if they are of this type.
+pub fn from_array<T: Element>(array: &Bound<PyAny>) -> PyResult<Vec<T>> {
     PyBuffer::get(array)?.to_vec(array.py())
 }
 

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 
-use crate::bridge;
+use crate::bridge::{self, Closing};
 
 /// A [`Header`] as Python has it.
 type Fields = (u64, u32, String, String, u64, u64);
@@ -29,19 +29,6 @@ pub fn host() -> Host {
             Ok(Arc::new(App { app: app.unbind(), uses_pytorch }) as _)
         })
     }))
-}
-
-/// A Python object that is closed when this is dropped.
-struct Closing(Py<PyAny>);
-
-impl Drop for Closing {
-    fn drop(&mut self) {
-        Python::attach(|py| {
-            if let Err(error) = self.0.call_method0(py, "close") {
-                error.write_unraisable(py, None);
-            }
-        });
-    }
 }
 
 struct App {

@@ -15,10 +15,7 @@ pub struct Network(nn::Network);
 impl Network {
     #[new]
     fn new(layers: Vec<String>, shape: [usize; 3], outputs: usize) -> PyResult<Self> {
-        let [height, width, channels] = shape;
-        let layers: Result<Vec<Layer>, _> = layers.iter().map(|layer| layer.parse()).collect();
-        let input = Shape { height, width, channels };
-        nn::Network::new(input, &layers.map_err(refuse)?, outputs).map(Self).map_err(refuse)
+        build(&layers, shape, outputs).map(Self)
     }
 
     /// The names of its tensors, layer by layer.
@@ -54,6 +51,14 @@ impl Network {
     }
 }
 
-fn refuse(error: nn::Error) -> PyErr {
+/// The network of these hidden layers, on rows of this height, width and channels.
+pub fn build(layers: &[String], shape: [usize; 3], outputs: usize) -> PyResult<nn::Network> {
+    let [height, width, channels] = shape;
+    let layers: Result<Vec<Layer>, _> = layers.iter().map(|layer| layer.parse()).collect();
+    let input = Shape::image(height, width, channels);
+    nn::Network::new(input, &layers.map_err(refuse)?, outputs).map_err(refuse)
+}
+
+pub fn refuse(error: nn::Error) -> PyErr {
     PyValueError::new_err(error.to_string())
 }

@@ -8,8 +8,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from flwr.common.constant import SType
-
 from . import wire
 
 # Training costs three forward passes.
@@ -28,10 +26,7 @@ def begin(*, counting: bool) -> None:
 
 def values_in(content: bytes) -> int:
     """How many values the arrays of a message hold."""
-    arrays = (
-        one for record in wire.records(content).array_records.values() for one in record.values()
-    )
-    return sum(one.numpy().size for one in arrays if one.stype == SType.NUMPY and one.data)
+    return sum(one.numpy().size for _, one in wire.numpy_arrays(wire.records(content)))
 
 
 def _by_outputs(layer: Any, _: Any, output: Any) -> int:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from flwr.app import Array, RecordDict
-from flwr.common.constant import SType
 
 from . import wire
 
@@ -35,8 +34,5 @@ def _pairs(sent: bytes, reply: RecordDict) -> Iterator[tuple[Array, Any, Any]]:
 
 
 def _floats(records: RecordDict) -> list[tuple[str, Array, Any]]:
-    named = (entry for record in records.array_records.values() for entry in record.items())
-    arrays = (
-        (name, one, one.numpy()) for name, one in named if one.stype == SType.NUMPY and one.data
-    )
+    arrays = ((name, one, one.numpy()) for name, one in wire.numpy_arrays(records))
     return [entry for entry in arrays if entry[2].dtype.kind == "f"]

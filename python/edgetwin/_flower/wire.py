@@ -1,9 +1,11 @@
 """Flower's records and messages as the bytes that the engine carries: Flower's own protobufs."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from flwr.app import ArrayRecord, Error, Message, Metadata, RecordDict
+from flwr.app import Array, ArrayRecord, Error, Message, Metadata, RecordDict
 from flwr.app.message.message import make_message
+from flwr.common.constant import SType
 from flwr.common.serde import recorddict_from_proto, recorddict_to_proto
 from flwr.common.serde_utils import error_from_proto, error_to_proto
 from flwr.proto.message_pb2 import Message as Body
@@ -85,6 +87,12 @@ def message(
     if isinstance(body, Error):
         return make_message(metadata, error=body)
     return make_message(metadata, content=body)
+
+
+def numpy_arrays(content: RecordDict) -> Iterator[tuple[str, Array]]:
+    """Each array that NumPy can read, with its name."""
+    named = (entry for record in content.array_records.values() for entry in record.items())
+    return ((name, one) for name, one in named if one.stype == SType.NUMPY and one.data)
 
 
 def examples(content: RecordDict) -> float:

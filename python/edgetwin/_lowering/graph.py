@@ -1,15 +1,13 @@
 """A module's `forward`, read with torch.fx as a chain of layers and residual blocks."""
 
-import pickle
-import random
 import threading
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
+from .. import _seeds
 from .refusal import NotLowered
 from .vocabulary import SPATIAL, describe, describe_call
 
@@ -58,16 +56,11 @@ class _Tracer(fx.Tracer):
 def _trace(root: nn.Sequential) -> fx.Graph:
     """A trace is one call, so it stands for all only if the call leaves no mark."""
 
-    def generators() -> bytes:
-        return pickle.dumps(
-            (random.getstate(), np.random.get_state(), torch.get_rng_state().numpy())
-        )
-
     def attributes() -> list[object]:
         values = (value for part in root[0].modules() for value in vars(part).values())
         return [len(value) if isinstance(value, list | dict) else id(value) for value in values]
 
-    draws = generators()
+    draws = _seeds.states()
     before = attributes()
     try:
         graph = _Tracer().trace(root)
@@ -76,7 +69,7 @@ def _trace(root: nn.Sequential) -> fx.Graph:
     except Exception as error:  # noqa: BLE001 (a user's code can fail on a proxy in any way)
         cause = str(error).partition("\n")[0].partition(". ")[0]
         raise NotLowered(f"torch.fx cannot trace it ({cause})") from None
-    if generators() != draws:
+    if _seeds.states() != draws:
         raise NotLowered("its forward draws random numbers")
     if attributes() != before:
         raise NotLowered("its forward changes the module's own attributes")

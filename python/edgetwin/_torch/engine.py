@@ -93,7 +93,7 @@ class Model:
             lowered = lower(self.survey.module, inputs)
         except NotLowered as reason:
             return str(reason)
-        if sorted(lowered.names.values()) != sorted(blueprint.trained + blueprint.statistics):
+        if sorted(lowered.names.values()) != sorted(blueprint.sent):
             return "some of its tensors are frozen, tied or unused"
         if self._data and self._data.is_random:
             return "its data set draws each row anew, as augmentation does"

@@ -6,14 +6,12 @@ engine's threads takes a lane, with a replica and a stream of its own, and the l
 
 import itertools
 import os
-import random
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -21,7 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from .._data import Data, Sets
 from .._errors import Misuse
 from .._rows import Rows
-from .._seeds import seeded
+from .._seeds import seeded, states
 from . import jobs
 from .descent import Descent
 from .feed import Batch
@@ -173,13 +171,13 @@ class Lane:
         """A pass by replay, or none if the module does anything that a replay would leave out."""
         held = tree_map_only(Tensor, Tensor.clone, batch)
         attributes = Attributes(self.replica.module)
-        on_host = _host_draws()
+        on_host = states()
         on_device = self.stream.generator().get_state()
         try:
             for _ in range(_WARM_UP_PASSES):
                 self._plain_pass(held)
             self._draws |= not on_device.equal(self.stream.generator().get_state())
-            if on_host != _host_draws() or attributes.have_changed():
+            if on_host != states() or attributes.have_changed():
                 return None
             with self.stream.refusing_waits():
                 self._plain_pass(held)
@@ -199,9 +197,3 @@ class Lane:
 
 def _tensors(batch: Batch) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(batch) if leaf is not None]
-
-
-def _host_draws() -> object:
-    """Something that changes when a generator on the CPU is drawn from."""
-    _, key, place, *_ = np.random.get_state()
-    return random.getstate(), np.asarray(key).tobytes(), place, torch.get_rng_state().tolist()

@@ -34,6 +34,11 @@ class Blueprint:
     metrics: tuple[str, ...]
     scoring_batch: int
 
+    @property
+    def sent(self) -> tuple[str, ...]:
+        """The tensors that are sent, in the order of the flat vector."""
+        return self.trained + self.statistics
+
     @cached_property
     def replica(self) -> "Replica":
         return Replica(self, "cpu")
@@ -99,8 +104,7 @@ class Replica:
             raise Misuse(f"`{thawed[0]}` was frozen when the module was made, so it is never sent")
         # Code may have put a new tensor in the place of a parameter or a buffer.
         tensors = self.module.state_dict()
-        names = self.blueprint.trained + self.blueprint.statistics
-        return torch.cat([tensors[name].reshape(-1).float() for name in names])
+        return torch.cat([tensors[name].reshape(-1).float() for name in self.blueprint.sent])
 
 
 def _spare_a_lone_value(layer: nn.Module, inputs: tuple[Any, ...]) -> None:

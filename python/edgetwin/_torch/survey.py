@@ -50,8 +50,7 @@ class Survey:
     def sent(self) -> list[NamedArray]:
         """The first values of the tensors that are sent, in the order of the flat vector."""
         state = self.module.state_dict()
-        names = self.blueprint.trained + self.blueprint.statistics
-        return [_named_array(name, state[name]) for name in names]
+        return [_named_array(name, state[name]) for name in self.blueprint.sent]
 
     def statistic_count(self) -> int:
         return sum(self.module.get_buffer(name).numel() for name in self.blueprint.statistics)
@@ -59,15 +58,13 @@ class Survey:
     def aliases(self) -> list[tuple[str, str]]:
         """The further names of tied tensors that are sent, each with its first name."""
         state = self.module.state_dict(keep_vars=True)
-        first = {
-            id(state[name]): name for name in self.blueprint.trained + self.blueprint.statistics
-        }
+        first = {id(state[name]): name for name in self.blueprint.sent}
         pairs = ((alias, first.get(id(tensor), alias)) for alias, tensor in state.items())
         return [(alias, name) for alias, name in pairs if alias != name]
 
     def constants(self) -> list[NamedArray]:
         """The rest of the module's state, which training never changes."""
-        known = {*self.blueprint.trained, *self.blueprint.statistics, *dict(self.aliases())}
+        known = {*self.blueprint.sent, *dict(self.aliases())}
         state = self.module.state_dict().items()
         return [_named_array(name, tensor) for name, tensor in state if name not in known]
 

@@ -7,8 +7,7 @@ use edgetwin::agents::scenario::{Problem, PythonName, Stage};
 use edgetwin::learn::data::{Dataset, Groups, Places, Shape, Split, Targets};
 use pyo3::prelude::*;
 
-use super::values_of;
-use crate::bridge;
+use crate::bridge::{self, from_array};
 
 /// An `edgetwin._data.Data`, with what the engine has learned of it.
 pub struct Loaded {
@@ -38,9 +37,9 @@ pub fn copy(name: &PythonName, stage: &Stage) -> Result<Arc<Split>, String> {
         let shape = Shape::image(height, width, channels);
         let filled = |set: &Dataset, features: Bound<PyAny>| {
             let targets = set.targets().clone();
-            PyResult::Ok(match values_of(&features) {
+            PyResult::Ok(match from_array(&features) {
                 Ok(pixels) => Dataset::from_pixels(pixels, shape, targets),
-                Err(_) => Dataset::from_floats(values_of(&features)?, shape, targets),
+                Err(_) => Dataset::from_floats(from_array(&features)?, shape, targets),
             })
         };
         let mut split = Split::clone(outline);
@@ -69,9 +68,9 @@ fn read_outline(data: &Bound<PyAny>) -> PyResult<PythonData> {
     let shape = Shape::flat(data.getattr("row_values")?.extract()?);
     let bytes_each = data.getattr("row_bytes")?.extract()?;
     let targets = data.getattr("targets")?;
-    let labels: Option<Vec<u32>> = values_of(&targets).ok();
+    let labels: Option<Vec<u32>> = from_array(&targets).ok();
     let classes = labels.iter().flatten().max().map_or(0, |&most| most as usize + 1);
-    let values = values_of(&targets).unwrap_or_else(|_| vec![0.0; all_rows as usize]);
+    let values = from_array(&targets).unwrap_or_else(|_| vec![0.0; all_rows as usize]);
     let set = |first: u32, end: u32| {
         let range = first as usize..end as usize;
         let targets = match &labels {

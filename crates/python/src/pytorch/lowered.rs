@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use edgetwin::learn::data::{Dataset, Shape};
+use edgetwin::learn::data::Dataset;
 use edgetwin::learn::nn::{
-    Evaluation, Layer, Learner, LocalRun, Native, Network, Tensor, Trained, Weights,
+    Evaluation, Learner, LocalRun, Native, Network, Tensor, Trained, Weights,
 };
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rand::Rng;
 
 use super::model::Survey;
+use crate::network;
 
 pub struct Lowered {
     native: Native,
@@ -26,17 +26,11 @@ impl Lowered {
         if let Ok(reason) = lowered.extract() {
             return Ok(Err(reason));
         }
-        let (height, width, channels) = lowered.getattr("shape")?.extract()?;
+        let shape = lowered.getattr("shape")?.extract()?;
         let layers: Vec<String> = lowered.getattr("layers")?.extract()?;
         let outputs = lowered.getattr("outputs")?.extract()?;
         let names: BTreeMap<String, String> = lowered.getattr("names")?.extract()?;
-        let build = || {
-            let layers =
-                layers.iter().map(|layer| layer.parse()).collect::<Result<Vec<Layer>, _>>()?;
-            Network::new(Shape::image(height, width, channels), &layers, outputs)?
-                .with_names(&names)
-        };
-        build().map(Ok).map_err(|error| PyValueError::new_err(error.to_string()))
+        network::build(&layers, shape, outputs)?.with_names(&names).map(Ok).map_err(network::refuse)
     }
 
     pub fn new(network: Network, mut survey: Survey) -> Result<Self, String> {

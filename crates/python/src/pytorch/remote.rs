@@ -8,8 +8,7 @@ use pyo3::types::PyDict;
 use rand::Rng;
 
 use super::model::Survey;
-use super::to_indices;
-use crate::bridge::{self, from_array, to_array};
+use crate::bridge::{self, from_array, to_array, to_indices};
 
 /// A call costs about a millisecond and a copy of the weights, so it scores several batches.
 const BATCHES_PER_CALL: usize = 4;
